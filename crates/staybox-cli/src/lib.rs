@@ -1,0 +1,1 @@
+//! The staybox command line.

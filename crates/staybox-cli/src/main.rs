@@ -1,0 +1,3 @@
+//! The `staybox` command.
+
+fn main() {}

@@ -1,0 +1,111 @@
+//! Where the guest lives in a sandbox and how it is started.
+//!
+//! Containers record these paths and arguments when they are created, and a later guest is then
+//! started with them. They are as fixed as the wire format.
+
+/// The guest, where the host uploaded it into the container's own file system.
+pub const UPLOADED_GUEST: &str = "/.staybox/guest";
+/// The read-only mount through which a local host shares the guest and the handoff socket.
+pub const HOST_MOUNT: &str = "/.staybox/host";
+/// The guest's file name in [`HOST_MOUNT`].
+pub const MOUNTED_GUEST_NAME: &str = "guest";
+/// The socket in [`HOST_MOUNT`] from which the guest fetches the link's listening descriptor.
+pub const HANDOFF_NAME: &str = "handoff.sock";
+/// Sessions and job logs. It lasts through sleep, and goes with the container.
+pub const STATE_DIR: &str = "/.staybox/state";
+/// Where the bridge reaches the guest. `/dev` is a fresh, root-owned tmpfs on every start.
+pub const BRIDGE_SOCKET: &str = "/dev/staybox.sock";
+/// The default working directory.
+pub const WORKSPACE: &str = "/workspace";
+
+/// The first argument of a guest that relays its stdio to [`BRIDGE_SOCKET`].
+pub const BRIDGE: &str = "bridge";
+/// The first argument of a guest that serves.
+pub const SERVE: &str = "serve";
+
+/// What the sandbox is to the guest that serves it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// It outlives its clients, and sleeps when idle.
+    #[default]
+    Persistent,
+    /// It ends with its owner's connection.
+    Ephemeral,
+    /// Another tool made it, so the guest is a daemon in it rather than PID 1.
+    Adopted,
+}
+
+/// The arguments that follow [`SERVE`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServeArgs {
+    /// What the sandbox is to the guest.
+    pub mode: Mode,
+    /// The policy that holds until a client brings its own.
+    pub idle: crate::IdlePolicy,
+    /// The default user of commands, as `NAME|UID[:GROUP|GID]`. Root if absent.
+    pub user: Option<String>,
+    /// Whether `HOME` comes from the image, rather than from the runtime's view of root.
+    pub image_sets_home: bool,
+    /// Whether the workspace is staybox's own volume, which the guest may give to the user.
+    pub owns_workspace: bool,
+}
+
+impl ServeArgs {
+    /// The arguments, [`SERVE`] included.
+    pub fn to_args(&self) -> Vec<String> {
+        let mut args = vec![
+            SERVE.to_owned(),
+            format!("--lifetime={}", self.idle.lifetime_seconds),
+            format!("--max-unattended={}", self.idle.max_unattended_seconds),
+        ];
+        args.extend(self.user.iter().map(|user| format!("--user={user}")));
+        let switches = [
+            ("--ephemeral", self.mode == Mode::Ephemeral),
+            ("--adopted", self.mode == Mode::Adopted),
+            ("--image-sets-home", self.image_sets_home),
+            ("--owns-workspace", self.owns_workspace),
+        ];
+        args.extend(switches.iter().filter(|(_, on)| *on).map(|(name, _)| (*name).to_owned()));
+        args
+    }
+
+    /// Reads the arguments after [`SERVE`]. Unknown ones are skipped: a newer host wrote them.
+    pub fn parse<'a>(args: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut parsed = Self::default();
+        for arg in args {
+            match arg.split_once('=').unwrap_or((arg, "")) {
+                ("--lifetime", n) => parsed.idle.lifetime_seconds = n.parse().unwrap_or(0),
+                ("--max-unattended", n) => {
+                    parsed.idle.max_unattended_seconds = n.parse().unwrap_or(0);
+                }
+                ("--user", user) => parsed.user = Some(user.to_owned()),
+                ("--ephemeral", _) => parsed.mode = Mode::Ephemeral,
+                ("--adopted", _) => parsed.mode = Mode::Adopted,
+                ("--image-sets-home", _) => parsed.image_sets_home = true,
+                ("--owns-workspace", _) => parsed.owns_workspace = true,
+                _ => {}
+            }
+        }
+        parsed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_keep_their_released_spelling() {
+        let args = ServeArgs {
+            mode: Mode::Ephemeral,
+            idle: crate::IdlePolicy { lifetime_seconds: 300, max_unattended_seconds: 7 },
+            user: Some("1000:a=b".into()),
+            image_sets_home: true,
+            owns_workspace: true,
+        };
+        let line = "serve --lifetime=300 --max-unattended=7 --user=1000:a=b --ephemeral \
+                    --image-sets-home --owns-workspace";
+        assert_eq!(args.to_args().join(" "), line);
+        assert_eq!(ServeArgs::parse(line.split(' ').skip(1).chain(["--from-the-future"])), args);
+    }
+}

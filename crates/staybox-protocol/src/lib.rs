@@ -1,0 +1,26 @@
+//! The wire protocol between staybox and the guest in a sandbox.
+//!
+//! This crate is an implementation detail of `staybox`: its Rust interface may change in any
+//! release, but the bytes on the wire may not, since a new host must serve an old running guest.
+//!
+//! A connection starts with the guest's [`GuestHello`], which the host answers with a
+//! [`HostHello`]. From then on the host opens [`Stream`]s, each with one [`Request`].
+//!
+//! # Changing the protocol
+//!
+//! Messages are encoded with postcard, which has no field tags. So a released type never gains,
+//! loses or reorders a field, and an enum only grows at its end. Raise [`VERSION`] with each
+//! addition, and use the addition only with a peer whose hello carries that version or later.
+
+mod frame;
+mod handshake;
+pub mod layout;
+mod message;
+mod mux;
+mod stream;
+
+pub use frame::{Frame, MAX_PAYLOAD, WireError, read_frame, write_frame};
+pub use handshake::{GuestHello, HostHello, IdlePolicy, Role, VERSION, read_hello, write_hello};
+pub use message::*;
+pub use mux::{Acceptor, MAX_STREAMS, Opener, guest_end, host_end};
+pub use stream::{CHUNK, Channel, Closed, Controls, Inbox, Item, Sender, Stream};

@@ -1,0 +1,226 @@
+//! What the lifecycle needs of a container engine, in staybox's own types.
+//!
+//! An implementation reports and acts; it never decides. Every call has a deadline, and an error
+//! names the engine. Outcomes that the lifecycle expects, such as a lost race, are values.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use staybox_protocol::layout::ServeArgs;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::notice::Notifier;
+use crate::settings::Settings;
+use crate::spec::{Limits, Mount, Spec};
+use crate::{Error, Result};
+
+/// How long one call may take. For a pull, how long it may make no progress.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
+
+pub(crate) type Labels = BTreeMap<String, String>;
+
+/// The engine that the settings name. This is on the path of every warm command, so it contacts
+/// nothing and sets up no TLS: an engine does that on its first call.
+pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
+    let _ = settings;
+    Err(Error::new(crate::ErrorKind::Unsupported, "no engine is built in yet"))
+}
+
+#[async_trait]
+pub(crate) trait Engine: Send + Sync {
+    /// Names this engine in messages, and tells its state directory from other engines'.
+    fn address(&self) -> &str;
+
+    /// Whether a stopped container can be started again, with its files. If not, a stopped
+    /// container is replaced, and none is ever renamed.
+    fn can_restart(&self) -> bool;
+
+    /// What kind of engine it is. Asked once, then remembered.
+    async fn describe(&self) -> Result<Description>;
+
+    /// The time on the clock that stamps containers.
+    async fn now(&self) -> Result<Timestamp>;
+
+    /// The containers, in any phase, that have all of these labels. It may give more.
+    async fn list(&self, labels: &[(&str, &str)]) -> Result<Vec<Container>>;
+
+    /// The container with exactly this name.
+    async fn find(&self, name: &str) -> Result<Option<Container>>;
+
+    /// This very container as it is now, whatever has become of its name.
+    async fn refresh(&self, container: &Container) -> Result<Option<Container>>;
+
+    /// Fetches the image, even if there is a copy.
+    async fn pull(&self, image: &str, notifier: &Notifier) -> Result<()>;
+
+    /// Creates a container, and its workspace if that is new. Warns of whatever was asked and
+    /// not applied.
+    async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation>;
+
+    /// Writes the guest to `layout::UPLOADED_GUEST`, replacing what is there. An engine that
+    /// supplies the guest when it creates a container does nothing. Returns whether the
+    /// container was still there.
+    async fn upload_guest(&self, container: &Container) -> Result<bool>;
+
+    /// Starts it, or waits for it to start. A cause that a fresh container would share (a missing
+    /// mount or network, a pod that cannot be scheduled) or a timeout is an `Err`.
+    async fn start(&self, container: &Container) -> Result<Start>;
+
+    /// Thaws it. Succeeds too if it is no longer paused, or gone.
+    async fn unpause(&self, container: &Container) -> Result<()>;
+
+    /// Asks its PID 1 to stop, kills it after a grace, and returns once it no longer runs.
+    /// Succeeds too if it is stopped, or gone.
+    async fn stop(&self, container: &Container) -> Result<()>;
+
+    /// Returns whether it did; it does not if the container is gone or the name is taken.
+    async fn rename(&self, container: &Container, name: &str) -> Result<bool>;
+
+    /// Changes limits in place, swap along with memory. `ErrorKind::Unsupported` if it cannot.
+    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()>;
+
+    /// Removes it with its anonymous volumes, but never its workspace. Without `force`, the
+    /// engine itself must refuse one that has begun to run since it was observed.
+    async fn remove(&self, container: &Container, force: bool) -> Result<Removal>;
+
+    /// Runs `argv` in it as root, with no terminal, and gives its stdin and stdout. `None` if
+    /// the container is not running. Dropping both halves closes its stdin.
+    async fn exec(&self, container: &Container, argv: &[&str]) -> Result<Option<Pipe>>;
+
+    /// The workspaces that have all of these labels. It may give more.
+    async fn list_workspaces(&self, labels: &[(&str, &str)]) -> Result<Vec<Workspace>>;
+
+    /// Deletes a workspace, and returns whether there was one. Fails if a container uses it.
+    async fn remove_workspace(&self, name: &str) -> Result<bool>;
+
+    /// Whether the image is at hand; `None` where only starting a container would tell.
+    async fn has_image(&self, image: &str) -> Result<Option<bool>>;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Description {
+    /// Such as `Docker 20.10.24`.
+    pub product: String,
+    /// In Rust's words, such as `x86_64`; absent if it may differ between containers.
+    pub architecture: Option<String>,
+    /// Whether it shares this process's kernel and file system, and its containers' root can
+    /// read this user's private files. The link needs all of that.
+    pub local: bool,
+    /// Whether root in a container is the calling user.
+    pub rootless: bool,
+    /// The setting names (`cpus`, `memory`, `pids`) of limits that it cannot apply.
+    pub unsupported_limits: Vec<&'static str>,
+}
+
+/// One observation of a container.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Container {
+    /// Unique for all time, unlike the name.
+    pub id: String,
+    pub name: String,
+    pub labels: Labels,
+    pub image: String,
+    pub phase: Phase,
+    /// Absent if zero or unreadable, as are the other times.
+    pub created: Option<Timestamp>,
+    /// What a list may leave out. `find` and `refresh` always give it.
+    pub details: Option<Details>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Details {
+    pub finished: Option<Timestamp>,
+    pub out_of_memory: bool,
+    /// The limits that it has now; absent where the engine cannot tell.
+    pub limits: Option<Limits>,
+    pub mounts: Vec<Mount>,
+    pub network: String,
+    /// The user that the engine gives an exec, if not root.
+    pub user: Option<String>,
+    /// Changes whenever the container does, on an engine that keeps count.
+    pub revision: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Created, and never started.
+    Created,
+    Running,
+    Paused,
+    /// Stopped, with PID 1's exit code where that is known. [`ENGINE_WENT_DOWN`] is special.
+    Exited(Option<i32>),
+    /// Half removed, and unusable.
+    Dead,
+    Removing,
+    /// Between two of the above, or in a state that we do not know. It is left alone.
+    #[default]
+    Unsettled,
+}
+
+/// The exit code of a container that was running when its engine or machine went down.
+pub(crate) const ENGINE_WENT_DOWN: i32 = 255;
+
+/// All that is needed to create a container.
+pub(crate) struct Blueprint<'a> {
+    pub name: &'a str,
+    /// Values of `staybox.record` are JSON; the others are sanitised by `label_value`.
+    pub labels: &'a Labels,
+    /// Its `user` is for the record only: PID 1 is root, and `serve` names the commands' user.
+    pub spec: &'a Spec,
+    /// The volume for `layout::WORKSPACE`. Absent if it is ephemeral or a mount is there.
+    pub workspace: Option<&'a Workspace>,
+    /// PID 1's arguments. The engine fills in what only the image knows: `user` if it is
+    /// absent, and `image_sets_home`. An ephemeral container is removed when it exits.
+    pub serve: ServeArgs,
+    /// A directory to mount read-only at `layout::HOST_MOUNT`, from which PID 1 is then run.
+    /// Without one, PID 1 is `layout::UPLOADED_GUEST`.
+    pub host_mount: Option<&'a Path>,
+    /// Whether an engine that pulls for itself should not use its copy of the image.
+    pub fresh_image: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Workspace {
+    pub name: String,
+    pub labels: Labels,
+}
+
+#[derive(Debug)]
+pub(crate) enum Creation {
+    Created(Box<Container>),
+    NameTaken,
+    /// Pull it, and try again.
+    ImageMissing,
+    /// The engine does not see `host_mount`: it has another file system than ours.
+    HostMountMissing,
+}
+
+#[derive(Debug)]
+pub(crate) enum Start {
+    /// It runs, whoever started it.
+    Started,
+    /// It is gone, being removed, paused or otherwise not as it was observed.
+    LookAgain,
+    /// The engine says for certain that this container will not start.
+    Broken(Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Removal {
+    /// This call removed it, or began to.
+    Removed,
+    /// It was gone already, or someone else is removing it.
+    Gone,
+    /// It runs, and there was no `force`.
+    Refused,
+}
+
+/// The stdout and stdin of an exec.
+pub(crate) struct Pipe {
+    pub reader: Box<dyn AsyncRead + Send + Unpin>,
+    pub writer: Box<dyn AsyncWrite + Send + Unpin>,
+}

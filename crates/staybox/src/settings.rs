@@ -1,0 +1,73 @@
+//! The settings in force, once flags, environment, files and defaults have been merged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::identity::Identity;
+use crate::spec::{Field, Spec};
+
+/// It has no `Debug`, since `env` holds secrets.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub identity: Identity,
+    /// A URL, `docker`, `podman` or `kubernetes`; found automatically if absent.
+    pub engine: Option<String>,
+    pub kubernetes: KubernetesSettings,
+    pub bridge_only: bool,
+    pub spec: Spec,
+    /// The parts of `spec` that were given by flag or argument.
+    pub flagged: BTreeSet<Field>,
+    /// The user of this caller's commands. It also becomes the sandbox's user, as if by flag,
+    /// if this caller creates the sandbox; it is never drift.
+    pub command_user: Option<String>,
+    /// Where this caller's commands start, if not in the workspace.
+    pub start_directory: Option<PathBuf>,
+    /// `env` and `forward_env`, merged.
+    pub env: Vec<(OsString, OsString)>,
+    pub timeout: Option<Duration>,
+    pub persistent: bool,
+    pub orphan_reaper: bool,
+    pub lifetime: Duration,
+    pub retention: Duration,
+    /// Zero is off.
+    pub max_unattended: Duration,
+    /// Whether `lifetime` is the default, which an engine that cannot restart turns off.
+    pub lifetime_is_default: bool,
+    pub on_drift: OnDrift,
+    pub state_directory: PathBuf,
+    pub hermes: Option<HermesSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnDrift {
+    Warn,
+    Recreate,
+    Fail,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct KubernetesSettings {
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    pub millicpus_request: Option<u64>,
+    pub memory_bytes_request: Option<u64>,
+    pub node_selector: BTreeMap<String, String>,
+    /// Each as `kubectl taint` writes a taint: `KEY[=VALUE][:EFFECT]`.
+    pub tolerations: Vec<String>,
+    pub storage_class: Option<String>,
+    pub storage_bytes: u64,
+    pub pull_secrets: Vec<String>,
+}
+
+/// What Hermes mode needs beyond the settings that it maps onto ours.
+#[derive(Clone, Debug)]
+pub(crate) struct HermesSettings {
+    /// The install's root folder, absolute. It is also part of the identity's owner.
+    pub root: PathBuf,
+    /// Where its profiles keep sandbox folders, which may be outside `root`.
+    pub sandbox_directory: PathBuf,
+    /// Mount sources to make, if missing, before a container is created or started.
+    pub folders: Vec<PathBuf>,
+}

@@ -1,0 +1,95 @@
+//! What a container is made from. It is recorded in a label, so its JSON is a stored format:
+//! a new field needs a default, and no field changes its meaning.
+
+use serde::{Deserialize, Serialize};
+
+/// The image name that stands for the host's own `/usr`.
+pub(crate) const HOST_IMAGE: &str = "host";
+/// The user name that stands for the caller's ids.
+pub(crate) const HOST_USER: &str = "host";
+/// The network name that stands for no network.
+pub(crate) const NO_NETWORK: &str = "none";
+/// The network name that stands for the engine's usual one.
+pub(crate) const DEFAULT_NETWORK: &str = "bridge";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Spec {
+    pub image: String,
+    pub mounts: Vec<Mount>,
+    pub network: String,
+    /// `NAME|UID[:GROUP|GID]`, [`HOST_USER`], or the image's if absent.
+    pub user: Option<String>,
+    pub limits: Limits,
+    pub runtime: Option<String>,
+    /// As `docker run --gpus` takes it: `all`, a count, or `device=A,B`.
+    pub gpus: Option<String>,
+    pub extras: Extras,
+}
+
+/// The parts of a [`Spec`] that a flag can set, and that then stick to the task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Field {
+    Image,
+    Mounts,
+    Network,
+    User,
+    Cpus,
+    Memory,
+    Pids,
+    Runtime,
+    Gpus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Mount {
+    /// An absolute path on the engine's host, or else the name of a volume.
+    pub source: String,
+    /// An absolute path in the sandbox, without a trailing slash.
+    pub target: String,
+    pub read_only: bool,
+    /// A read-only convenience that nobody asked for, so its coming or going is no drift.
+    pub incidental: bool,
+}
+
+impl Mount {
+    pub fn is_host_path(&self) -> bool {
+        self.source.starts_with('/')
+    }
+}
+
+/// `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Limits {
+    pub millicpus: Option<u64>,
+    pub memory_bytes: Option<u64>,
+    pub pids: Option<u64>,
+}
+
+/// Rarer options, which only Hermes's settings ask for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Extras {
+    /// The size of the root file system, applied only where the engine can.
+    pub disk_bytes: Option<u64>,
+    pub shm_bytes: Option<u64>,
+    pub hostname: Option<String>,
+    pub privileged: bool,
+    /// Upper case, without `CAP_`.
+    pub added_capabilities: Vec<String>,
+    pub security_options: Vec<String>,
+    /// `HOST[:PATH[:PERMISSIONS]]`.
+    pub devices: Vec<String>,
+    pub dns_servers: Vec<String>,
+    /// `NAME:ADDRESS`.
+    pub extra_hosts: Vec<String>,
+    /// `PATH[:OPTIONS]`.
+    pub tmpfs: Vec<String>,
+    /// `[[ADDRESS:]HOST_PORT:]PORT[/PROTOCOL]`.
+    pub published_ports: Vec<String>,
+    /// `NAME=SOFT[:HARD]`.
+    pub ulimits: Vec<String>,
+}

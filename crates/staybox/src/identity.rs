@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 pub(crate) const MAX_NAME_BYTES: usize = 1024;
 
 /// The exact names. One persistent sandbox exists for each.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub owner: String,
     pub profile: String,

@@ -13,3 +13,4 @@ mod spec;
 pub use builder::Builder;
 pub use error::{Error, ErrorKind, Result};
 pub use notice::{Notice, PullProgress};
+pub use settings::parse_duration;

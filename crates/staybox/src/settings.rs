@@ -1,15 +1,52 @@
 //! The settings in force, once flags, environment, files and defaults have been merged.
 
+mod config_file;
+mod entry;
+mod env_file;
+mod here;
+mod host;
+mod kind;
+mod mount;
+mod resolve;
+mod table;
+mod text_file;
+mod value;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use self::host::Host;
+pub(crate) use self::resolve::resolve;
+pub use self::value::parse_duration;
 use crate::identity::Identity;
 use crate::spec::{Field, Spec};
 
-/// It has no `Debug`, since `env` holds secrets.
+/// What a caller asked for, not yet checked.
+#[derive(Clone, Default)]
+pub(crate) struct Arguments {
+    pub flags: Vec<(String, String)>,
+    pub configured: Vec<(String, String)>,
+    pub mounts: Vec<String>,
+    pub env_files: Vec<PathBuf>,
+    pub variables: Vec<Variable>,
+    pub command_user: Option<String>,
+    pub default_timeout: Option<Duration>,
+    pub here: bool,
+    pub home: Option<PathBuf>,
+}
+
+/// A variable for commands.
 #[derive(Clone)]
+pub(crate) enum Variable {
+    Set(OsString, OsString),
+    /// With the caller's own value.
+    Forward(OsString),
+}
+
+/// It has no `Debug`, since `env` holds secrets.
+#[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub identity: Identity,
     /// A URL, `docker`, `podman` or `kubernetes`; found automatically if absent.
@@ -40,8 +77,9 @@ pub(crate) struct Settings {
     pub hermes: Option<HermesSettings>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum OnDrift {
+    #[default]
     Warn,
     Recreate,
     Fail,

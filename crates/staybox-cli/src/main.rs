@@ -1,3 +1,7 @@
 //! The `staybox` command.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    ExitCode::from(staybox_cli::main(std::env::args_os()))
+}

@@ -1,0 +1,106 @@
+//! The commands, each in a file of its own with its `Args` and its `run`.
+
+mod completions;
+
+use clap::Parser;
+
+use crate::failure::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  staybox run -c 'echo kept > note; python3 -m http.server 8000 &'
+  staybox run cat note                 Another process, the same sandbox
+  staybox run --task fix-login ls      Another task, another sandbox
+  staybox shell --here                 A shell in a sandbox for this repository
+
+Options follow the command. `staybox COMMAND --help` lists them.";
+
+/// One long-lived container per task, reused by any process in milliseconds
+#[derive(Parser)]
+#[command(name = "staybox", bin_name = "staybox", version, after_help = EXAMPLES)]
+// Only the chosen command's arguments are built. Its summary must therefore be here, and neither
+// its `Args` nor a group that they flatten may have a doc comment, which would replace it.
+#[command(defer = true, max_term_width = 100)]
+pub(crate) enum Command {
+    /// Print a script that completes staybox's commands in a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Outcome {
+        match self {
+            Self::Completions(args) => completions::run(&args),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn built() -> clap::Command {
+        let mut root = Command::command();
+        root.build();
+        root
+    }
+
+    /// The commands below `parent`, at any depth.
+    fn descendants(parent: &clap::Command) -> Vec<&clap::Command> {
+        let children = parent.get_subcommands().filter(|child| child.get_name() != "help");
+        children.flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+    }
+
+    #[test]
+    fn the_definitions_are_consistent() {
+        Command::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_examples_in_its_help() {
+        for command in built().get_subcommands().filter(|command| command.get_name() != "help") {
+            let after = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let name = command.get_name();
+            assert!(after.contains(&format!("staybox {name}")), "{name} has no example");
+        }
+    }
+
+    #[test]
+    fn building_a_command_keeps_its_summary() {
+        let built = built();
+        for listed in Command::command().get_subcommands() {
+            let full = built.find_subcommand(listed.get_name()).unwrap();
+            assert_eq!(full.get_about(), listed.get_about());
+        }
+    }
+
+    #[test]
+    fn the_reference_names_every_command_and_flag() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let sections: Vec<&str> = page.split("\n## ").collect();
+        let section = |title: &str| {
+            let found = sections.iter().find(|text| text.lines().next() == Some(title));
+            *found.unwrap_or_else(|| panic!("no section is headed {title}"))
+        };
+        let mentions = |text: &str, word: &str| {
+            text.split(|it: char| !it.is_alphanumeric() && it != '-').any(|found| found == word)
+        };
+
+        for top in built().get_subcommands().filter(|command| command.get_name() != "help") {
+            let name = top.get_name();
+            let text = [section(&format!("`{name}`")), section("Shared options")].concat();
+            for command in [vec![top], descendants(top)].concat() {
+                assert!(mentions(&text, command.get_name()), "{name}: {}", command.get_name());
+                for arg in command.get_arguments().filter(|arg| arg.get_id() != "help") {
+                    let long = arg.get_long().map(|long| format!("--{long}"));
+                    let short = arg.get_short().map(|short| format!("-{short}"));
+                    for flag in long.iter().chain(&short) {
+                        assert!(mentions(&text, flag), "`{name}` does not document {flag}");
+                    }
+                }
+            }
+        }
+    }
+}

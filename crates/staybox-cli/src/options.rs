@@ -1,0 +1,158 @@
+//! The options that commands share. Their values go to the library as text, so that a flag, a
+//! variable and the config file are read by the same code.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use staybox::Builder;
+
+use crate::notices;
+
+// Which sandbox is meant.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which sandbox")]
+pub(crate) struct Selection {
+    /// The task; each has a sandbox of its own [default: default]
+    #[arg(long, value_name = "NAME")]
+    pub task: Option<String>,
+    /// Name the task after this repository or folder, and mount that as the workspace
+    #[arg(long)]
+    pub here: bool,
+    /// A set of tasks, and of settings in the config file [default: default]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Whose sandbox it is [default: the login name]
+    #[arg(long, value_name = "NAME")]
+    pub owner: Option<String>,
+    /// The container engine: a URL, `docker`, `podman` or `kubernetes`
+    #[arg(long, value_name = "URL")]
+    pub engine: Option<String>,
+    /// Use Hermes Agent's settings, labels and containers
+    #[arg(long)]
+    pub hermes: bool,
+}
+
+impl Selection {
+    /// A builder for that sandbox, whose notices go to standard error.
+    pub(crate) fn builder(&self) -> Builder {
+        let mut builder = Builder::default().on_notice(notices::printer());
+        if self.hermes {
+            builder = builder.hermes(true);
+        }
+        if self.here {
+            builder = builder.here();
+        }
+        let values = [
+            ("task", &self.task),
+            ("profile", &self.profile),
+            ("owner", &self.owner),
+            ("engine", &self.engine),
+        ];
+        set_given(builder, values)
+    }
+}
+
+// Which sandbox is meant, how it is made, and what its commands get.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sandbox settings")]
+pub(crate) struct SandboxOptions {
+    /// The image, or `host` for this machine's own programs [default: python:3.13-slim]
+    #[arg(long)]
+    image: Option<String>,
+    /// Use a private sandbox that goes when this process does
+    #[arg(long)]
+    pub ephemeral: bool,
+    /// `bridge`, `none`, or a network's name [default: bridge]
+    #[arg(long, value_name = "NAME")]
+    network: Option<String>,
+    /// Mount a path of the host's; may be repeated
+    #[arg(short = 'v', long, value_name = "HOST:PATH[:ro]")]
+    mount: Vec<String>,
+    /// Give commands a variable, with its value here if none is given; may be repeated
+    #[arg(short, long, value_name = "KEY[=VALUE]")]
+    env: Vec<OsString>,
+    /// Give commands the variables in a file; may be repeated
+    #[arg(long, value_name = "FILE")]
+    env_file: Vec<PathBuf>,
+    /// Who runs commands: NAME or UID, then maybe :GROUP; `host` is you [default: the image's]
+    #[arg(short, long)]
+    user: Option<String>,
+    /// How many processors it may use, such as 1.5 [default: no limit]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    cpus: Option<String>,
+    /// How much memory it may use [default: 4g]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    memory: Option<String>,
+    /// How many processes and threads it may have [default: 1024]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pids: Option<String>,
+    /// The container runtime, such as runsc or kata [default: the engine's]
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<String>,
+    /// The GPUs that it may use: `all`, or how many [default: none]
+    #[arg(long, allow_negative_numbers = true)]
+    gpus: Option<String>,
+    /// Kill a command's whole process tree after this long, such as 90s or 5m
+    #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
+    timeout: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+impl SandboxOptions {
+    /// A builder for commands that use a sandbox: `--user` is the user of this call.
+    pub(crate) fn builder_to_use(&self) -> Builder {
+        self.user.iter().fold(self.builder(), |builder, user| builder.command_user(user))
+    }
+
+    /// A builder for commands that make a sandbox: `--user` is its default user.
+    pub(crate) fn builder_to_make(&self) -> Builder {
+        set_given(self.builder(), [("user", &self.user)])
+    }
+
+    /// Whether an option was given that only a command can use, since it is never stored.
+    pub(crate) fn has_command_options(&self) -> bool {
+        !self.env.is_empty() || !self.env_file.is_empty() || self.timeout.is_some()
+    }
+
+    fn builder(&self) -> Builder {
+        let values = [
+            ("image", &self.image),
+            ("network", &self.network),
+            ("cpus", &self.cpus),
+            ("memory", &self.memory),
+            ("pids", &self.pids),
+            ("runtime", &self.runtime),
+            ("gpus", &self.gpus),
+            ("timeout_seconds", &self.timeout),
+        ];
+        let mut builder = set_given(self.selection.builder(), values);
+        if self.ephemeral {
+            builder = builder.ephemeral(true);
+        }
+        builder = self.mount.iter().fold(builder, |builder, mount| builder.mount(mount));
+        builder = self.env_file.iter().fold(builder, |builder, file| builder.env_file(file));
+        self.env.iter().fold(builder, |builder, variable| with_variable(builder, variable))
+    }
+}
+
+fn set_given<'a>(
+    builder: Builder,
+    values: impl IntoIterator<Item = (&'a str, &'a Option<String>)>,
+) -> Builder {
+    values.into_iter().fold(builder, |builder, (key, value)| match value {
+        Some(text) => builder.set(key, text),
+        None => builder,
+    })
+}
+
+/// Adds a `KEY=VALUE`, or forwards a `KEY`.
+fn with_variable(builder: Builder, variable: &OsStr) -> Builder {
+    let mut parts = variable.as_bytes().splitn(2, |byte| *byte == b'=');
+    let key = OsStr::from_bytes(parts.next().unwrap_or_default());
+    match parts.next() {
+        Some(value) => builder.env(key, OsStr::from_bytes(value)),
+        None => builder.forward_env(key),
+    }
+}

@@ -79,8 +79,8 @@ pub enum TreeError {
     /// The sender broke the format.
     #[error("protocol violation: {0}")]
     Malformed(&'static str),
-    /// An entry could not be read or written. Its path is from the tree's root, and so is empty
-    /// for the root itself.
+    /// An entry could not be read or written. Its path is from the source or the destination,
+    /// and so is empty for those themselves.
     #[error("{1}")]
     Entry(PathBuf, io::Error),
 }

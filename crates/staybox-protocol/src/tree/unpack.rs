@@ -1,8 +1,10 @@
 //! From batches to files.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, Timespec, Timestamps};
@@ -95,11 +97,6 @@ impl Unpacker {
         &self.tally
     }
 
-    /// The root's name, if it goes into the destination rather than becomes it.
-    pub fn name_in_destination(&self) -> Option<&[u8]> {
-        self.root_name.as_deref().filter(|_| !self.root_is_destination)
-    }
-
     /// Writes one batch.
     pub fn feed(&mut self, mut batch: &[u8]) -> Result<(), TreeError> {
         loop {
@@ -145,7 +142,7 @@ impl Unpacker {
             return Err(TreeError::Malformed("a tree's records are out of order"));
         };
         if !std::mem::replace(&mut self.begun, true) {
-            return self.add_root(entry).map_err(|cause| TreeError::Entry(PathBuf::new(), cause));
+            return self.add_root(entry).map_err(|cause| self.failed(self.root_name.as_deref(), cause));
         } else if self.directories.is_empty() {
             return Err(TreeError::Malformed("a tree has a second root"));
         } else if !is_name(name) {
@@ -248,7 +245,10 @@ impl Unpacker {
     }
 
     fn failed(&self, name: Option<&[u8]>, cause: io::Error) -> TreeError {
-        TreeError::Entry(self.path(name), cause)
+        let root = self.root_name.as_deref().filter(|_| !self.root_is_destination);
+        let mut path = PathBuf::from(OsStr::from_bytes(root.unwrap_or_default()));
+        path.extend(&self.path(name));
+        TreeError::Entry(path, cause)
     }
 }
 

@@ -1,6 +1,54 @@
 //! PID 1 of a staybox sandbox.
+//!
+//! The guest has one thread and never starts another: it must go on serving at the process limit,
+//! and its forked helpers rely on there being no lock that another thread could hold.
+
+#![cfg(target_os = "linux")]
+
+mod activity;
+mod adopted;
+mod bridge;
+mod command;
+mod connection;
+mod descriptors;
+mod failure;
+mod home;
+mod listen;
+mod memory;
+mod procfs;
+mod serve;
+mod shutdown;
+mod signals;
+mod sleep;
+mod status;
+mod tree;
+mod users;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use staybox_protocol::layout::{BRIDGE, Mode, SERVE, ServeArgs};
 
 /// Runs the guest.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+pub fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let mut args = args.iter().filter_map(|arg| arg.to_str());
+    let outcome = match (args.next(), ServeArgs::parse(args)) {
+        (Some(BRIDGE), _) => bridge::run(|| Ok(())),
+        (Some(SERVE), args) if args.mode == Mode::Adopted => {
+            bridge::run(|| adopted::ensure_daemon(&args))
+        }
+        // Stopping ends every process in sight, which must be a sandbox's own.
+        (Some(SERVE), args) if std::process::id() == 1 => {
+            listen::bind().and_then(|listener| serve::run(args, listener))
+        }
+        _ => Err(io::Error::other("this program is started by staybox, as PID 1 of a sandbox")),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "staybox guest: {error}");
+            ExitCode::FAILURE
+        }
+    }
 }

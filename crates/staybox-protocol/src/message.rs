@@ -75,7 +75,7 @@ pub enum Reply {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Control {
     /// Sends this signal (Linux's numbering) to the command's process group. After a short
-    /// grace, or as soon as the main process exits, the whole tree is killed.
+    /// grace the whole tree is killed; for `INT`, as soon as the main process exits.
     Interrupt(i32),
     /// Kills the whole tree now. Unlike closing the stream, this still delivers the output so
     /// far and the exit status.

@@ -1,0 +1,172 @@
+//! From what the host asks for to exactly what is executed.
+
+use std::ffi::{CString, OsStr};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{Access, MemfdFlags, access, memfd_create};
+use staybox_protocol::layout::WORKSPACE;
+use staybox_protocol::{Command, Failure, FailureKind, Program};
+use tokio::time::Instant;
+
+use super::{Running, Stdio};
+use crate::failure::failure;
+use crate::home::home;
+use crate::serve::{Environment, Guest};
+use crate::tree::{Plan, Tree};
+use crate::users::User;
+
+const DEFAULT_PATH: &[u8] = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const DEFAULT_TERM: &[u8] = b"xterm-256color";
+/// The kernel takes no single variable of 128 KiB.
+const LARGEST_SCRIPT_IN_A_VARIABLE: usize = 100 << 10;
+
+/// A command that is ready to start. Its parts may still be changed.
+pub struct Launch {
+    guest: &'static Guest,
+    /// Its `user`, `directory` and `env` have been worked into the fields below.
+    pub command: Command,
+    pub user: User,
+    pub directory: PathBuf,
+    pub env: Environment,
+    /// What the program gets as descriptors 3, 4 and so on. Four at most.
+    pub descriptors: Vec<OwnedFd>,
+}
+
+impl Launch {
+    pub fn new(guest: &'static Guest, command: Command) -> Result<Self, Failure> {
+        let user = guest.user(command.user.as_deref())?;
+        let directory = OsStr::from_bytes(command.directory.as_deref().unwrap_or_default());
+        let directory = Path::new(WORKSPACE).join(directory).components().collect();
+        let mut env = base_environment(guest, &command, &user);
+        env.extend(command.env.iter().cloned());
+        Ok(Self { guest, command, user, directory, env, descriptors: Vec::new() })
+    }
+
+    /// The shell that runs scripts.
+    pub fn shell(&self) -> Shell {
+        let image_path = self.guest.environment.get(&b"PATH"[..]).map_or(DEFAULT_PATH, |it| it);
+        let find = |name: &'static str| {
+            let mut paths = [image_path, DEFAULT_PATH].into_iter().flat_map(|it| search(it, name));
+            let path = paths.find(|it| it.is_absolute() && access(it, Access::EXEC_OK).is_ok())?;
+            Some(Shell { name, path })
+        };
+        // With neither, the command fails as one that is not found.
+        find("bash").or_else(|| find("sh")).unwrap_or(Shell { name: "sh", path: "/bin/sh".into() })
+    }
+
+    pub async fn start(mut self) -> Result<(Running, Stdio), Failure> {
+        let guest = self.guest;
+        let plan = self.plan()?;
+        let (stdio, mut descriptors) = Stdio::open(&self.command, &self.user)
+            .map_err(|error| failure("cannot open the command's input and output", error))?;
+        descriptors.append(&mut self.descriptors);
+        let timeout = self.command.timeout_millis.map(Duration::from_millis);
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let earlier_oom_kills = guest.oom_kills.count();
+        let tree = Tree::spawn(guest, &plan, descriptors).await?;
+        Ok((Running { guest, tree, deadline, earlier_oom_kills }, stdio))
+    }
+
+    fn plan(&mut self) -> Result<Plan, Failure> {
+        let (paths, args) = match std::mem::replace(&mut self.command.program, Program::Shell) {
+            Program::Argv(args) => (self.candidates(&args)?, args),
+            Program::Shell => {
+                let Shell { name, path } = self.shell();
+                (vec![path], vec![name.into(), "-i".into()])
+            }
+            Program::Script(script) => {
+                let shell = self.shell();
+                let loader = self.hand_over(script, &shell)?;
+                (vec![shell.path], vec![shell.name.into(), "-c".into(), loader.into()])
+            }
+        };
+        let directory = self.directory.as_os_str().as_bytes().to_vec();
+        self.env.insert("PWD".into(), directory.clone());
+        let env = self.env.iter().map(|(name, value)| [name.as_slice(), b"=", value].concat());
+        Ok(Plan {
+            paths: c_strings(paths.into_iter().map(|it| it.into_os_string().into_vec()))?,
+            args: c_strings(args)?,
+            env: c_strings(env)?,
+            directory: c_string(directory)?,
+            user: self.user.clone(),
+            terminal: self.command.terminal.is_some(),
+        })
+    }
+
+    /// The files that the first argument may mean.
+    fn candidates(&self, args: &[Vec<u8>]) -> Result<Vec<PathBuf>, Failure> {
+        let Some(program) = args.first().filter(|it| !it.is_empty()) else {
+            return Err(Failure::new(FailureKind::Invalid, "the command names no program"));
+        };
+        if program.contains(&b'/') {
+            return Ok(vec![OsStr::from_bytes(program).into()]);
+        }
+        let path = self.env.get(&b"PATH"[..]).map_or(DEFAULT_PATH, |it| it);
+        Ok(search(path, OsStr::from_bytes(program)).collect())
+    }
+
+    /// Puts a script within the shell's reach, and returns the code that runs it. The script is in
+    /// no argument, or `pkill -f server; echo done` would kill its own shell.
+    fn hand_over(&mut self, script: Vec<u8>, shell: &Shell) -> Result<String, Failure> {
+        if script.len() <= LARGEST_SCRIPT_IN_A_VARIABLE {
+            self.env.insert("__1".into(), script);
+            return Ok(r#"__0=$__1;unset __1;eval "$__0""#.to_owned());
+        }
+        let number = 3 + self.descriptors.len();
+        let (path, close) = (format!("/proc/self/fd/{number}"), format!("exec {number}<&-;"));
+        // Only bash can read a whole file with no other program's help.
+        let (loader, preface) = match shell.name {
+            "bash" => (format!(r#"__0=$(<{path});{close}eval "$__0""#), String::new()),
+            _ => (format!(". {path}"), close),
+        };
+        let store = || {
+            let mut file = File::from(memfd_create("script", MemfdFlags::CLOEXEC)?);
+            file.write_all(preface.as_bytes())?;
+            file.write_all(&script).map(|()| file)
+        };
+        let file = store().map_err(|error| failure("cannot store the script", error))?;
+        self.descriptors.push(file.into());
+        Ok(loader)
+    }
+}
+
+pub struct Shell {
+    /// `bash` or `sh`.
+    pub name: &'static str,
+    path: PathBuf,
+}
+
+/// The image's variables, and those that depend on the user.
+fn base_environment(guest: &Guest, command: &Command, user: &User) -> Environment {
+    let mut env = guest.environment.clone();
+    // The image's HOME is meant for the sandbox's own user.
+    let keeps_home = guest.args.image_sets_home
+        && (command.user.is_none() || guest.user(None).is_ok_and(|it| it.uid == user.uid));
+    let from_image = env.get(&b"HOME"[..]).filter(|_| keeps_home);
+    let home = home(user, from_image.and_then(|it| str::from_utf8(it).ok()));
+    env.insert("HOME".into(), home.into());
+    env.insert("USER".into(), user.name.clone().into());
+    env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
+    if command.terminal.is_some() {
+        env.entry("TERM".into()).or_insert_with(|| DEFAULT_TERM.into());
+    }
+    env
+}
+
+fn search(path: &[u8], name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+    std::env::split_paths(OsStr::from_bytes(path)).map(move |directory| directory.join(&name))
+}
+
+fn c_string(bytes: Vec<u8>) -> Result<CString, Failure> {
+    CString::new(bytes)
+        .map_err(|_| Failure::new(FailureKind::Invalid, "the command holds a NUL byte"))
+}
+
+fn c_strings(all: impl IntoIterator<Item = Vec<u8>>) -> Result<Vec<CString>, Failure> {
+    all.into_iter().map(c_string).collect()
+}

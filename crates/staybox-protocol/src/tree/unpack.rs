@@ -142,7 +142,9 @@ impl Unpacker {
             return Err(TreeError::Malformed("a tree's records are out of order"));
         };
         if !std::mem::replace(&mut self.begun, true) {
-            return self.add_root(entry).map_err(|cause| self.failed(self.root_name.as_deref(), cause));
+            return self
+                .add_root(entry)
+                .map_err(|cause| self.failed(self.root_name.as_deref(), cause));
         } else if self.directories.is_empty() {
             return Err(TreeError::Malformed("a tree has a second root"));
         } else if !is_name(name) {

@@ -1,0 +1,124 @@
+//! A new host must serve an old running guest, so these bytes never change.
+
+use std::fmt::Debug;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use staybox_protocol::*;
+
+use crate::without_hanging;
+
+const POLICY: IdlePolicy = IdlePolicy { lifetime_seconds: 300, max_unattended_seconds: 7 };
+
+#[track_caller]
+fn pin<T: Serialize + DeserializeOwned + PartialEq + Debug>(message: T, bytes: &[u8]) {
+    assert_eq!(encode(&message), bytes);
+    assert_eq!(decode(bytes), Ok(message));
+}
+
+#[test]
+fn frames_and_hellos() {
+    without_hanging(async {
+        let mut wire = Vec::new();
+        write_hello(&mut wire, &GuestHello { version: 1, boot: 300 }).await.unwrap();
+        let frame = Frame { stream: 0x0403_0201, kind: Frame::DATA, payload: b"hi".into() };
+        write_frame(&mut wire, &frame).await.unwrap();
+        assert_eq!(wire, b"\x03\0\0\0\0\0\0\0\0\x01\xac\x02\x02\0\0\0\x01\x02\x03\x04\x02hi");
+    });
+    let opening = [Frame::HELLO, Frame::OPEN];
+    let on_streams = [Frame::DATA, Frame::STDERR, Frame::EOF, Frame::REPLY, Frame::CONTROL];
+    let upkeep = [Frame::CREDIT, Frame::CLOSE, Frame::PING, Frame::PONG];
+    assert_eq!([&opening[..], &on_streams, &upkeep].concat(), Vec::from_iter(0..=10));
+    pin(HostHello { version: 1, role: Role::Observer }, b"\x01\0");
+    pin(HostHello { version: 1, role: Role::User(POLICY) }, b"\x01\x01\xac\x02\x07");
+    pin(HostHello { version: 1, role: Role::Owner }, b"\x01\x02");
+}
+
+#[test]
+fn requests_and_controls() {
+    let size = TerminalSize { rows: 24, columns: 80 };
+    let command = Command {
+        user: Some("u".into()),
+        directory: Some(b"d".into()),
+        env: vec![(b"K".into(), b"V".into())],
+        timeout_millis: Some(9),
+        stdin: true,
+        terminal: Some(size),
+        session: Some("s".into()),
+        ..Command::new(Program::Argv(vec![b"ls".into()]))
+    };
+    pin(
+        Request::Run(command),
+        b"\0\0\x01\x02ls\x01\x01u\x01\x01d\x01\x01K\x01V\x01\x09\x01\0\x01\x18\x50\x01\x01s",
+    );
+    pin(Request::Status, b"\x01");
+    pin(Request::Processes, b"\x02");
+    pin(Request::Stop(StopWhen::Unused), b"\x03\0");
+    pin(Request::Stop(StopWhen::NoCommands), b"\x03\x01");
+    pin(Request::Link, b"\x04");
+    pin(Request::Connect(80), b"\x07\x50");
+    pin(Control::Interrupt(2), b"\0\x04");
+    pin(Control::Kill, b"\x01");
+    pin(Control::Resize(size), b"\x02\x18\x50");
+}
+
+#[test]
+fn replies() {
+    use FailureKind::*;
+    pin(Reply::Done, b"\0");
+    let general = [Other, Unsupported, Invalid, Busy, NotFound];
+    let specific = [PermissionDenied, IsADirectory, NotADirectory, ConnectionRefused];
+    for (tag, kind) in (0..).zip(general.into_iter().chain(specific)) {
+        pin(Reply::Failed(Failure::new(kind, "m")), &[1, tag, 1, b'm']);
+    }
+    pin(Reply::Started, b"\x02");
+    let exit = Exit { code: 137, signal: Some(9), timed_out: false, out_of_memory: true };
+    pin(Reply::Exited(exit), b"\x03\x92\x02\x01\x12\0\x01");
+    pin(Reply::Notice("n".into()), b"\x04\x01n");
+    let activity = Activity {
+        clients: 1,
+        commands: 2,
+        jobs: 3,
+        processes: 4,
+        process_names: vec!["p".into()],
+        unattended_seconds: 5,
+        idle_seconds: 6,
+        policy: POLICY,
+    };
+    pin(Reply::Status(activity), b"\x05\x01\x02\x03\x04\x01\x01p\x05\x06\xac\x02\x07");
+    let process = ProcessInfo {
+        pid: 2,
+        parent: 1,
+        user: "u".into(),
+        age_seconds: 3,
+        cpu_millis: 4,
+        memory_bytes: 5,
+        command: "c".into(),
+    };
+    pin(Reply::Process(process), b"\x06\x02\x01\x01u\x03\x04\x05\x01c");
+}
+
+#[test]
+fn files() {
+    let actions: [(_, &[u8]); _] = [
+        (FileAction::Read { offset: 1, length: 2 }, b"\0\x01\x02"),
+        (FileAction::Write, b"\x01"),
+        (FileAction::List, b"\x02"),
+        (FileAction::Stat { follow: true }, b"\x03\x01"),
+        (FileAction::Remove { recursive: true }, b"\x04\x01"),
+        (FileAction::Pack { follow: false }, b"\x05\0"),
+        (FileAction::Unpack { name: Some(b"n".into()) }, b"\x06\x01\x01n"),
+    ];
+    for (action, bytes) in actions {
+        let request = FileRequest { user: Some("u".into()), path: b"p".into(), action };
+        pin(Request::File(request), &[b"\x06\x01\x01u\x01p", bytes].concat());
+    }
+    let attributes = Attributes { mode: 4, seconds: -1, nanos: 5 };
+    let stat = |kind| FileStat { kind, size: 1, uid: 2, gid: 3, attributes };
+    pin(Reply::File(FileReply::Stat(stat(FileKind::File))), b"\x08\0\0\x01\x02\x03\x04\x01\x05");
+    pin(
+        Reply::File(FileReply::Entries(vec![(b"n".into(), stat(FileKind::Symlink(b"t".into())))])),
+        b"\x08\x01\x01\x01n\x02\x01t\x01\x02\x03\x04\x01\x05",
+    );
+    pin([FileKind::Directory, FileKind::Special], b"\x01\x03");
+}

@@ -3,6 +3,8 @@
 //! An implementation reports and acts; it never decides. Every call has a deadline, and an error
 //! names the engine. Outcomes that the lifecycle expects, such as a lost race, are values.
 
+mod docker;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +18,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::notice::Notifier;
 use crate::settings::Settings;
 use crate::spec::{Limits, Mount, Spec};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How long one call may take. For a pull, how long it may make no progress.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
@@ -26,8 +28,14 @@ pub(crate) type Labels = BTreeMap<String, String>;
 /// The engine that the settings name. This is on the path of every warm command, so it contacts
 /// nothing and sets up no TLS: an engine does that on its first call.
 pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
-    let _ = settings;
-    Err(Error::new(crate::ErrorKind::Unsupported, "no engine is built in yet"))
+    match settings.engine.as_deref() {
+        // The arm for `#[cfg(feature = "kubernetes")]` goes here.
+        Some("kubernetes") => {
+            Err(Error::new(ErrorKind::Unsupported, "this staybox was built without Kubernetes")
+                .with_hint("build it with the Cargo feature `kubernetes`"))
+        }
+        choice => Ok(Arc::new(docker::Docker::find(choice)?)),
+    }
 }
 
 #[async_trait]

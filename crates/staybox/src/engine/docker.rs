@@ -1,0 +1,306 @@
+//! Docker, and Podman through its Docker API.
+//!
+//! This speaks HTTP itself rather than through bollard, which has no Docker contexts, does not
+//! dial `ssh://` as the `docker` command does, and rejects replies with values that it does not
+//! know, as Podman's have. The few calls that staybox makes need only small, lenient types.
+//!
+//! The two engines give different status codes for one outcome. So after a refusal a method looks
+//! at the container again, and reads the message only where nothing else tells causes apart.
+
+mod archive;
+mod client;
+mod config;
+mod create;
+mod credentials;
+mod dial;
+mod discovery;
+mod exec;
+mod host_image;
+mod info;
+mod observe;
+mod options;
+mod pull;
+mod start;
+mod tls;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use hyper::StatusCode;
+use jiff::Timestamp;
+use serde_json::json;
+use staybox_protocol::layout::UPLOADED_GUEST;
+use tokio::sync::OnceCell;
+
+use self::archive::Archive;
+use self::client::{Client, Reply, Request, escape};
+use self::info::Facts;
+use super::{
+    Blueprint, Container, Creation, DEADLINE, Description, Engine, Phase, Pipe, Removal, Start,
+    Workspace,
+};
+use crate::notice::Notifier;
+use crate::spec::{HOST_IMAGE, Limits};
+use crate::{Error, ErrorKind, Result};
+
+/// How long PID 1 has to stop in order, in seconds.
+const STOP_GRACE: u32 = 10;
+/// For how long one reading of the engine's clock is trusted. Its machine may be suspended.
+const CLOCK_READING_LASTS: Duration = Duration::from_secs(10);
+
+pub(super) struct Docker {
+    client: Client,
+    facts: OnceCell<Facts>,
+}
+
+impl Docker {
+    /// `choice` is the `engine` setting: `docker`, `podman` or a URL.
+    pub fn find(choice: Option<&str>) -> Result<Self> {
+        let endpoint = discovery::discover(choice, &|name| std::env::var_os(name))?;
+        Ok(Self::new(Client::new(endpoint, DEADLINE)))
+    }
+
+    fn new(client: Client) -> Self {
+        Self { client, facts: OnceCell::new() }
+    }
+
+    async fn facts(&self) -> Result<&Facts> {
+        self.facts.get_or_try_init(|| Facts::fetch(&self.client)).await
+    }
+
+    async fn inspect(&self, name_or_id: &str) -> Result<Option<Container>> {
+        let request = Request::get(format!("/containers/{}/json", escape(name_or_id)));
+        let reply = self.client.call(request).await?;
+        // Podman gives 500 for one that is removed while it is being inspected.
+        if reply.status == StatusCode::NOT_FOUND || reply.says_container_is_gone() {
+            return Ok(None);
+        }
+        Ok(Some(reply.json::<observe::Inspection>(&format!("inspect {name_or_id}"))?.into()))
+    }
+
+    async fn phase(&self, container: &Container) -> Result<Option<Phase>> {
+        Ok(self.inspect(&container.id).await?.map(|now| now.phase))
+    }
+
+    /// Succeeds if the engine agreed, or if the container is anyway in none of these phases.
+    async fn check_left(
+        &self,
+        phases: &[Phase],
+        container: &Container,
+        reply: Reply,
+        verb: &str,
+    ) -> Result<()> {
+        if reply.is_ok() || !self.phase(container).await?.is_some_and(|it| phases.contains(&it)) {
+            return Ok(());
+        }
+        Err(reply.error(&format!("{verb} {}", container.name)))
+    }
+}
+
+/// A request that does `verb` to a container.
+fn act(container: &Container, verb: &str) -> Request {
+    Request::post(format!("/containers/{}/{verb}", escape(&container.id)))
+}
+
+fn label_filter(labels: &[(&str, &str)]) -> String {
+    let pairs: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    json!({ "label": pairs }).to_string()
+}
+
+#[async_trait]
+impl Engine for Docker {
+    fn address(&self) -> &str {
+        self.client.address()
+    }
+
+    fn can_restart(&self) -> bool {
+        true
+    }
+
+    async fn describe(&self) -> Result<Description> {
+        Ok(self.facts().await?.description.clone())
+    }
+
+    async fn now(&self) -> Result<Timestamp> {
+        let mut clock = self.facts().await?.clock;
+        if clock.is_some_and(|it| it.age() > CLOCK_READING_LASTS) {
+            clock = Facts::fetch(&self.client).await?.clock;
+        }
+        clock.and_then(|it| it.now()).ok_or_else(|| {
+            let message = format!("the engine at {} does not tell its time", self.address());
+            Error::new(ErrorKind::Engine, message)
+        })
+    }
+
+    async fn list(&self, labels: &[(&str, &str)]) -> Result<Vec<Container>> {
+        let request = Request::get("/containers/json")
+            .query("all", "1")
+            .query("filters", &label_filter(labels));
+        let reply = self.client.call(request).await?;
+        let found: Option<Vec<observe::Summary>> = reply.json("list containers")?;
+        Ok(found.into_iter().flatten().map(Container::from).collect())
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Container>> {
+        // The engine also takes the name as the start of an id.
+        Ok(self.inspect(name).await?.filter(|found| found.name == name))
+    }
+
+    async fn refresh(&self, container: &Container) -> Result<Option<Container>> {
+        self.inspect(&container.id).await
+    }
+
+    async fn pull(&self, image: &str, notifier: &Notifier) -> Result<()> {
+        if image == HOST_IMAGE {
+            return self.local_host_image().await?.load(&self.client).await;
+        }
+        pull::pull(&self.client, image, notifier).await
+    }
+
+    async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation> {
+        self.create_container(blueprint, notifier).await
+    }
+
+    async fn upload_guest(&self, container: &Container) -> Result<bool> {
+        let path = UPLOADED_GUEST.trim_start_matches('/');
+        let directory = path.rsplit_once('/').map_or(".", |(directory, _)| directory);
+        let mut archive = Archive::new();
+        archive.directory(directory, 0o755).file(path, 0o755, crate::guest::BINARY);
+        let request = Request::put(format!("/containers/{}/archive", escape(&container.id)))
+            .query("path", "/")
+            .tar(archive.finish()?);
+        let reply = self.client.call(request).await?;
+        if reply.is_ok() {
+            return Ok(true);
+        }
+        match self.phase(container).await? {
+            None | Some(Phase::Removing) => Ok(false),
+            Some(_) => Err(reply.error(&format!("copy the guest into {}", container.name))),
+        }
+    }
+
+    async fn start(&self, container: &Container) -> Result<Start> {
+        let reply = self.client.call(act(container, "start")).await?;
+        if reply.is_ok() {
+            return Ok(Start::Started);
+        }
+        start::judge(&reply, &container.name, self.phase(container).await?)
+    }
+
+    async fn unpause(&self, container: &Container) -> Result<()> {
+        let reply = self.client.call(act(container, "unpause")).await?;
+        self.check_left(&[Phase::Paused], container, reply, "unpause").await
+    }
+
+    async fn stop(&self, container: &Container) -> Result<()> {
+        if container.phase == Phase::Paused {
+            // Frozen, it could not stop in order.
+            self.unpause(container).await?;
+        }
+        let request = act(container, "stop").query("t", &STOP_GRACE.to_string());
+        let reply = self.client.call(request).await?;
+        self.check_left(&[Phase::Running, Phase::Paused], container, reply, "stop").await
+    }
+
+    async fn rename(&self, container: &Container, name: &str) -> Result<bool> {
+        let reply = self.client.call(act(container, "rename").query("name", name)).await?;
+        if reply.is_ok() {
+            return Ok(true);
+        }
+        let gone = matches!(self.phase(container).await?, None | Some(Phase::Removing));
+        if gone || reply.status == StatusCode::CONFLICT || self.find(name).await?.is_some() {
+            return Ok(false);
+        }
+        Err(reply.error(&format!("rename {}", container.name)))
+    }
+
+    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()> {
+        let unsupported = |what: &str| {
+            let message = format!("the engine at {} cannot {what} in place", self.address());
+            Error::new(ErrorKind::Unsupported, message)
+        };
+        let Some(current) = self.refresh(container).await? else { return Ok(()) };
+        let current = current.details.and_then(|it| it.limits).unwrap_or_default();
+        // In an update, zero means "as it is", and nothing means "no limit".
+        if current.memory_bytes.is_some() && limits.memory_bytes.is_none()
+            || current.millicpus.is_some() && limits.millicpus.is_none()
+        {
+            return Err(unsupported("lift a limit"));
+        }
+        let body = config::resources(limits, self.facts().await?);
+        let reply = self.client.call(act(container, "update").json(&body)).await?;
+        match reply.status {
+            _ if reply.is_ok() => Ok(()),
+            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => {
+                Err(unsupported("change limits"))
+            }
+            _ => Err(reply.error(&format!("change the limits of {}", container.name))),
+        }
+    }
+
+    async fn remove(&self, container: &Container, force: bool) -> Result<Removal> {
+        if force && self.client.session().await?.podman {
+            // Podman would wait out the grace. Whatever it answers, the delete has the last word.
+            self.client.call(act(container, "kill")).await?;
+        }
+        let request = Request::delete(format!("/containers/{}", escape(&container.id)))
+            .query("v", "true")
+            .query("force", &force.to_string());
+        let reply = self.client.call(request).await?;
+        if reply.is_ok() {
+            return Ok(Removal::Removed);
+        }
+        let conflict = reply.status == StatusCode::CONFLICT;
+        match self.phase(container).await? {
+            None | Some(Phase::Removing) => Ok(Removal::Gone),
+            // All that a forced delete can conflict with is another delete.
+            Some(_) if force && conflict => Ok(Removal::Gone),
+            Some(Phase::Running | Phase::Paused | Phase::Unsettled) if !force => {
+                Ok(Removal::Refused)
+            }
+            Some(_) if conflict => Ok(Removal::Refused),
+            Some(_) => Err(reply.error(&format!("remove {}", container.name))),
+        }
+    }
+
+    async fn exec(&self, container: &Container, argv: &[&str]) -> Result<Option<Pipe>> {
+        let refusal = match exec::open(&self.client, container, argv).await? {
+            Ok(pipe) => return Ok(Some(pipe)),
+            Err(refusal) => refusal,
+        };
+        if matches!(refusal.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT)
+            || self.phase(container).await? != Some(Phase::Running)
+        {
+            return Ok(None);
+        }
+        Err(refusal.error(&format!("reach into {}", container.name)))
+    }
+
+    async fn list_workspaces(&self, labels: &[(&str, &str)]) -> Result<Vec<Workspace>> {
+        let request = Request::get("/volumes").query("filters", &label_filter(labels));
+        let found: observe::Volumes = self.client.call(request).await?.json("list workspaces")?;
+        Ok(found.into())
+    }
+
+    async fn remove_workspace(&self, name: &str) -> Result<bool> {
+        let reply = self.client.call(Request::delete(format!("/volumes/{}", escape(name)))).await?;
+        match reply.status {
+            _ if reply.is_ok() => Ok(true),
+            StatusCode::NOT_FOUND => Ok(false),
+            StatusCode::CONFLICT => {
+                Err(Error::new(ErrorKind::Busy, format!("a container uses the workspace {name}"))
+                    .caused_by(reply.message())
+                    .with_hint(format!("`docker ps --all --filter volume={name}` shows which")))
+            }
+            _ => Err(reply.error(&format!("delete the workspace {name}"))),
+        }
+    }
+
+    async fn has_image(&self, image: &str) -> Result<Option<bool>> {
+        if image == HOST_IMAGE {
+            // It is made on demand, with no registry.
+            return self.local_host_image().await.map(|_| Some(true));
+        }
+        Ok(Some(self.inspect_image(image).await?.is_some()))
+    }
+}

@@ -1,0 +1,77 @@
+//! A registry's credentials, from where `docker login` or `podman login` put them.
+
+use std::time::Duration;
+
+use base64::Engine as _;
+use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
+use serde_json::{Value, json};
+
+use super::discovery;
+use crate::notice::Notifier;
+
+/// The name under which Docker Hub's credentials are stored.
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+
+pub(super) fn registry_of(reference: &str) -> &str {
+    match reference.split_once('/') {
+        Some(("docker.io" | "index.docker.io", _)) => DOCKER_HUB,
+        Some((host, _)) if host == "localhost" || host.contains(['.', ':']) => host,
+        _ => DOCKER_HUB,
+    }
+}
+
+/// The value of `X-Registry-Auth`. Most images need none, so a failure is only a warning.
+pub(super) async fn header(
+    registry: &str,
+    podman: bool,
+    deadline: Duration,
+    notifier: &Notifier,
+) -> Option<String> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let server = registry.to_owned();
+    // A runtime would wait at its end for a blocking task, and a helper may hang on a keychain.
+    let _ = std::thread::Builder::new().spawn(move || sender.send(look_up(&server, podman)));
+    let found = match tokio::time::timeout(deadline, receiver).await {
+        Ok(Ok(found)) => found,
+        _ => Err(format!("the credential helper did not answer within {deadline:?}")),
+    };
+    let warn = |why| notifier.warn(format!("pulling without credentials for {registry}: {why}"));
+    let auth = match found.map_err(warn).ok()?? {
+        DockerCredential::IdentityToken(token) => {
+            json!({ "identitytoken": token, "serveraddress": registry })
+        }
+        DockerCredential::UsernamePassword(username, password) => {
+            json!({ "username": username, "password": password, "serveraddress": registry })
+        }
+    };
+    Some(base64::engine::general_purpose::URL_SAFE.encode(auth.to_string()))
+}
+
+fn look_up(registry: &str, podman: bool) -> Result<Option<DockerCredential>, String> {
+    if podman && let Ok(found) = docker_credential::get_podman_credential(podman_name(registry)) {
+        return Ok(Some(found));
+    }
+    let path = discovery::config_directory(&|name| std::env::var_os(name)).join("config.json");
+    let Some(Value::Object(mut config)) = discovery::read(&path).map_err(|it| it.to_string())?
+    else {
+        return Ok(None);
+    };
+    // For Docker a store beats `auths`, which the crate would read first.
+    let has_store =
+        config.get("credsStore").and_then(Value::as_str).is_some_and(|it| !it.is_empty());
+    config.remove(if has_store { "auths" } else { "credsStore" });
+    let config = Value::Object(config).to_string();
+    match docker_credential::get_credential_from_reader(config.as_bytes(), registry) {
+        Ok(found) => Ok(Some(found)),
+        Err(Failure::NoCredentialConfigured) => Ok(None),
+        Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("not found") => Ok(None),
+        Err(Failure::HelperFailure { helper, stderr, .. }) => {
+            Err(format!("{helper} failed: {}", stderr.trim()))
+        }
+        Err(other) => Err(format!("{other} ({})", path.display())),
+    }
+}
+
+fn podman_name(registry: &str) -> &str {
+    if registry == DOCKER_HUB { "docker.io" } else { registry }
+}

@@ -1,0 +1,133 @@
+//! Runs a program in a container, and gives its stdin and stdout as plain streams.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use hyper::StatusCode;
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, ReadBuf};
+
+use super::act;
+use super::client::{Client, Reply, Request, escape};
+use crate::Result;
+use crate::engine::{Container, Pipe};
+
+/// A frame's header: its stream, three zeros, and its length in big-endian order.
+const HEADER_BYTES: usize = 8;
+const STDOUT: u8 = 1;
+const MAX_COMPLAINT_BYTES: usize = 2048;
+
+/// The inner error is the engine's refusal.
+pub(super) async fn open(
+    client: &Client,
+    container: &Container,
+    argv: &[&str],
+) -> Result<Result<Pipe, Reply>> {
+    let body = json!({
+        "Cmd": argv,
+        "User": "0:0",
+        // The container's own working directory may have been deleted.
+        "WorkingDir": "/",
+        "AttachStdin": true,
+        "AttachStdout": true,
+        "AttachStderr": true,
+    });
+    let reply = client.call(act(container, "exec").json(&body)).await?;
+    if !reply.is_ok() {
+        return Ok(Err(reply));
+    }
+    let created: Value = reply.json("prepare an exec")?;
+    let id = escape(created["Id"].as_str().unwrap_or_default());
+    let request = Request::post(format!("/exec/{id}/start"))
+        .header("connection", "Upgrade")
+        .header("upgrade", "tcp")
+        .json(&json!({ "Detach": false, "Tty": false }));
+    client
+        .in_time(async {
+            let response = client.stream(request).await?;
+            if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                return Ok(Err(client.collect(response).await?));
+            }
+            let stream = hyper::upgrade::on(response).await.map_err(|it| client.broke_off(it))?;
+            let (frames, writer) = tokio::io::split(TokioIo::new(stream));
+            let reader = Stdout { frames, demux: Demux::default() };
+            Ok(Ok(Pipe { reader: Box::new(reader), writer: Box::new(writer) }))
+        })
+        .await
+}
+
+/// An exec's stdout. If that ends without a byte, what came on stderr is the error.
+struct Stdout<R> {
+    frames: R,
+    demux: Demux,
+}
+
+impl<R: AsyncRead + Unpin> AsyncRead for Stdout<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let start = buf.filled().len();
+        while buf.filled().len() == start && buf.remaining() > 0 {
+            ready!(Pin::new(&mut self.frames).poll_read(cx, buf))?;
+            let read = &mut buf.filled_mut()[start..];
+            if read.is_empty() {
+                return Poll::Ready(self.demux.finish());
+            }
+            let kept = self.demux.strip(read);
+            buf.set_filled(start + kept);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Takes the engine's framing off, in the reader's own buffer.
+#[derive(Default)]
+struct Demux {
+    header: [u8; HEADER_BYTES],
+    header_filled: usize,
+    payload_left: usize,
+    has_output: bool,
+    complaint: Vec<u8>,
+}
+
+impl Demux {
+    /// Moves the stdout in `bytes` to its front, and returns how much that is.
+    fn strip(&mut self, bytes: &mut [u8]) -> usize {
+        let (mut at, mut kept) = (0, 0);
+        while at < bytes.len() {
+            if self.payload_left == 0 {
+                self.header[self.header_filled] = bytes[at];
+                self.header_filled = (self.header_filled + 1) % HEADER_BYTES;
+                if self.header_filled == 0 {
+                    let [_, _, _, _, length @ ..] = self.header;
+                    self.payload_left = u32::from_be_bytes(length) as usize;
+                }
+                at += 1;
+                continue;
+            }
+            let length = self.payload_left.min(bytes.len() - at);
+            if self.header[0] == STDOUT {
+                bytes.copy_within(at..at + length, kept);
+                kept += length;
+                self.has_output = true;
+            } else {
+                let room = MAX_COMPLAINT_BYTES - self.complaint.len();
+                self.complaint.extend(&bytes[at..at + length.min(room)]);
+            }
+            self.payload_left -= length;
+            at += length;
+        }
+        kept
+    }
+
+    fn finish(&self) -> io::Result<()> {
+        match String::from_utf8_lossy(&self.complaint).trim() {
+            complaint if self.has_output || complaint.is_empty() => Ok(()),
+            complaint => Err(io::Error::other(complaint)),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The `host` image: a skeleton of a few kilobytes, with this machine's programs mounted into it
+//! read-only. It needs no registry.
+
+use std::path::Path;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::archive::Archive;
+use super::client::{Client, Request};
+use super::discovery::hex;
+use crate::Result;
+use crate::spec::HOST_IMAGE;
+
+const REPOSITORY: &str = "localhost/staybox-host";
+
+/// Links into `/usr` on most systems, and directories of their own on the rest.
+const BESIDE_USR: [&str; 6] = ["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+
+/// What common programs need from `/etc`. All of it is public: no keys, accounts or passwords.
+const FROM_ETC: [&str; 14] = [
+    "/etc/alternatives",
+    "/etc/ca-certificates",
+    "/etc/crypto-policies",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",
+    "/etc/terminfo",
+];
+
+const OWN_FILES: [(&str, &str); 3] = [
+    ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n"),
+    ("etc/group", "root:x:0:\nnogroup:x:65534:\n"),
+    ("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
+];
+
+pub(super) struct HostImage {
+    /// Its tag is a hash of its content, so a changed skeleton is another image.
+    pub reference: String,
+    /// To be mounted read-only, each at its own path.
+    pub shared_paths: Vec<&'static str>,
+    layer: Vec<u8>,
+    config: String,
+}
+
+impl HostImage {
+    pub fn of_this_machine() -> Result<Self> {
+        let mut layer = Archive::new();
+        for directory in ["etc", "home", "run", "usr", "var"] {
+            layer.directory(directory, 0o755);
+        }
+        layer.directory("root", 0o700).directory("tmp", 0o1777).directory("var/tmp", 0o1777);
+        for (path, content) in OWN_FILES {
+            layer.file(path, 0o644, content.as_bytes());
+        }
+        let mut shared_paths = vec!["/usr"];
+        for path in BESIDE_USR {
+            match std::fs::read_link(path) {
+                Ok(target) => _ = layer.symlink(&path[1..], &target),
+                Err(_) => shared_paths.push(path),
+            }
+        }
+        shared_paths.extend(FROM_ETC);
+        shared_paths.retain(|path| Path::new(path).exists());
+
+        let layer = layer.finish()?;
+        let architecture = match std::env::consts::ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        let path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+        let digest = format!("sha256:{}", hex(&Sha256::digest(&layer)));
+        let config = json!({
+            "architecture": architecture,
+            "os": "linux",
+            "created": "1970-01-01T00:00:01Z",
+            "history": [{ "created": "1970-01-01T00:00:01Z", "created_by": "staybox" }],
+            "config": { "Env": [path, "LANG=C.UTF-8"] },
+            "rootfs": { "type": "layers", "diff_ids": [digest] },
+        })
+        .to_string();
+        let reference = format!("{REPOSITORY}:{}", hex(&Sha256::digest(&config)[..6]));
+        Ok(Self { reference, shared_paths, layer, config })
+    }
+
+    /// Gives it to the engine. Unlike an import, a load makes one image however often it is done.
+    pub async fn load(&self, client: &Client) -> Result<()> {
+        let manifest = json!([{ "Config": "config.json", "RepoTags": [self.reference], "Layers": ["layer.tar"] }]);
+        let mut archive = Archive::new();
+        archive
+            .file("manifest.json", 0o644, manifest.to_string().as_bytes())
+            .file("config.json", 0o644, self.config.as_bytes())
+            .file("layer.tar", 0o644, &self.layer);
+        let request = Request::post("/images/load").query("quiet", "1").tar(archive.finish()?);
+        let reply = client.call(request).await?;
+        // A load, too, reports its errors inside a successful reply.
+        if reply.is_ok() && !reply.message().contains("\"error") {
+            return Ok(());
+        }
+        Err(reply.error("load the `host` image"))
+    }
+}
+
+/// The name by which the user knows an image.
+pub(super) fn display_name(reference: String) -> String {
+    match reference.split_once(':') {
+        Some((REPOSITORY, _)) => HOST_IMAGE.to_owned(),
+        _ => reference,
+    }
+}

@@ -1,0 +1,216 @@
+//! The engine's accounts of containers and volumes, read leniently into staybox's own types.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
+
+use super::host_image;
+use crate::engine::{Container, Details, ENGINE_WENT_DOWN, Labels, Phase, Workspace};
+use crate::spec::{Limits, Mount};
+
+/// Go writes an empty map or list as `null`.
+fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// An entry in the list of containers.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Summary {
+    id: String,
+    #[serde(deserialize_with = "nullable")]
+    names: Vec<String>,
+    image: String,
+    #[serde(deserialize_with = "nullable")]
+    labels: Labels,
+    created: i64,
+    state: String,
+    /// Such as `Exited (137) 5 minutes ago`.
+    status: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Inspection {
+    id: String,
+    name: String,
+    created: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    state: State,
+    #[serde(deserialize_with = "nullable")]
+    config: Config,
+    #[serde(deserialize_with = "nullable")]
+    host_config: HostConfig,
+    #[serde(deserialize_with = "nullable")]
+    mounts: Vec<MountPoint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct State {
+    status: String,
+    exit_code: Option<i32>,
+    #[serde(rename = "OOMKilled")]
+    oom_killed: bool,
+    started_at: Option<String>,
+    finished_at: Option<String>,
+}
+
+/// The part of a container's or an image's account that a Dockerfile sets.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Config {
+    image: String,
+    #[serde(deserialize_with = "nullable")]
+    labels: Labels,
+    #[serde(deserialize_with = "nullable")]
+    pub user: String,
+    #[serde(deserialize_with = "nullable")]
+    pub env: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Image {
+    #[serde(deserialize_with = "nullable")]
+    pub config: Config,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct HostConfig {
+    network_mode: String,
+    nano_cpus: Option<i64>,
+    cpu_quota: Option<i64>,
+    cpu_period: Option<i64>,
+    memory: Option<i64>,
+    pids_limit: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct MountPoint {
+    #[serde(rename = "Type")]
+    kind: String,
+    name: String,
+    source: String,
+    destination: String,
+    #[serde(rename = "RW")]
+    writable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Volumes {
+    #[serde(deserialize_with = "nullable")]
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Volume {
+    name: String,
+    #[serde(deserialize_with = "nullable")]
+    labels: Labels,
+}
+
+/// Absent if unreadable, or "never", which is the year 1.
+pub(super) fn timestamp(text: Option<&str>) -> Option<Timestamp> {
+    text?.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
+}
+
+fn phase(state: &str, exit_code: Option<i32>) -> Phase {
+    match state {
+        "created" | "configured" | "initialized" => Phase::Created,
+        "running" => Phase::Running,
+        "paused" => Phase::Paused,
+        "exited" | "stopped" => Phase::Exited(exit_code),
+        "dead" => Phase::Dead,
+        "removing" => Phase::Removing,
+        _ => Phase::Unsettled,
+    }
+}
+
+impl From<Summary> for Container {
+    fn from(summary: Summary) -> Self {
+        let code = summary.status.strip_prefix("Exited (").and_then(|rest| rest.split_once(')'));
+        // A name with a slash inside is an alias that a link gave it.
+        let mut names = summary.names.iter().map(|name| name.trim_start_matches('/'));
+        Self {
+            id: summary.id,
+            name: names.find(|name| !name.contains('/')).unwrap_or_default().to_owned(),
+            labels: summary.labels,
+            image: host_image::display_name(summary.image),
+            phase: phase(&summary.state, code.and_then(|(code, _)| code.parse().ok())),
+            created: Timestamp::from_second(summary.created).ok().filter(|_| summary.created > 0),
+            details: None,
+        }
+    }
+}
+
+impl From<Inspection> for Container {
+    fn from(inspection: Inspection) -> Self {
+        let Inspection { id, name, created, state, config, host_config, mounts } = inspection;
+        let phase = match phase(&state.status, state.exit_code) {
+            // After a reboot, that is what Podman calls one that had been running.
+            Phase::Created if timestamp(state.started_at.as_deref()).is_some() => {
+                Phase::Exited(Some(ENGINE_WENT_DOWN))
+            }
+            phase => phase,
+        };
+        let root = ["", "0", "0:0", "root", "root:root"].contains(&config.user.as_str());
+        let network = match host_config.network_mode.as_str() {
+            "" | "default" | "slirp4netns" | "pasta" => crate::spec::DEFAULT_NETWORK,
+            other => other,
+        };
+        Self {
+            id,
+            name: name.trim_start_matches('/').to_owned(),
+            labels: config.labels,
+            image: host_image::display_name(config.image),
+            phase,
+            created: timestamp(created.as_deref()),
+            details: Some(Details {
+                finished: timestamp(state.finished_at.as_deref()),
+                out_of_memory: state.oom_killed,
+                limits: Some(host_config.limits()),
+                mounts: mounts.into_iter().filter_map(MountPoint::into_mount).collect(),
+                network: network.to_owned(),
+                user: (!root).then_some(config.user),
+                revision: None,
+            }),
+        }
+    }
+}
+
+impl HostConfig {
+    fn limits(&self) -> Limits {
+        let set = |value: Option<i64>| u64::try_from(value?).ok().filter(|value| *value > 0);
+        let period = set(self.cpu_period).unwrap_or(super::config::CPU_PERIOD);
+        let by_quota = set(self.cpu_quota).map(|quota| quota.saturating_mul(1000) / period);
+        Limits {
+            millicpus: by_quota.or(set(self.nano_cpus).map(|nano| nano / 1_000_000)),
+            memory_bytes: set(self.memory),
+            pids: set(self.pids_limit),
+        }
+    }
+}
+
+impl MountPoint {
+    fn into_mount(self) -> Option<Mount> {
+        let source = match self.kind.as_str() {
+            "bind" => self.source,
+            "volume" => self.name,
+            _ => return None,
+        };
+        let (target, read_only) = (self.destination, !self.writable);
+        Some(Mount { source, target, read_only, incidental: false })
+    }
+}
+
+impl From<Volumes> for Vec<Workspace> {
+    fn from(list: Volumes) -> Self {
+        list.volumes.into_iter().map(|Volume { name, labels }| Workspace { name, labels }).collect()
+    }
+}

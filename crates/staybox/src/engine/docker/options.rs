@@ -1,0 +1,136 @@
+//! Options that are written as `docker run` takes them, in the form that the API takes.
+
+use serde_json::{Value, json};
+
+use crate::spec::Spec;
+use crate::{Error, ErrorKind, Result};
+
+/// Adds the spec's GPUs and extras to a `HostConfig`.
+pub(super) fn apply(spec: &Spec, podman: bool, host: &mut Value) -> Result<()> {
+    let extras = &spec.extras;
+    let mut devices = each(&extras.devices, device, "device", "HOST[:PATH[:PERMISSIONS]]")?;
+    let gpus = each(spec.gpus.as_slice(), gpus, "`gpus`", "all, a count, or device=A,B")?;
+    if podman {
+        // It ignores `DeviceRequests`, and knows GPUs by their CDI names.
+        let names = gpus.iter().flat_map(Gpus::names);
+        devices.extend(names.map(|name| json!({ "PathOnHost": format!("nvidia.com/gpu={name}") })));
+    } else {
+        host["DeviceRequests"] = gpus.iter().map(Gpus::request).collect();
+    }
+    host["Devices"] = devices.into();
+    host["Privileged"] = extras.privileged.into();
+    host["SecurityOpt"] = security_options(&extras.security_options, podman)?.into();
+    host["ShmSize"] = json!(extras.shm_bytes);
+    host["Dns"] = json!(extras.dns_servers);
+    host["ExtraHosts"] = json!(extras.extra_hosts);
+    host["Tmpfs"] = extras.tmpfs.iter().map(|it| it.split_once(':').unwrap_or((it, ""))).collect();
+    host["Ulimits"] = each(&extras.ulimits, ulimit, "ulimit", "NAME=SOFT[:HARD]")?.into();
+    let form = "[[ADDRESS:]HOST_PORT:]PORT[/PROTOCOL]";
+    for (port, binding) in each(&extras.published_ports, published_port, "published port", form)? {
+        match &mut host["PortBindings"][port] {
+            Value::Array(bindings) => bindings.push(binding),
+            vacant => *vacant = json!([binding]),
+        }
+    }
+    Ok(())
+}
+
+fn each<T>(
+    texts: &[String],
+    parse: fn(&str) -> Option<T>,
+    what: &str,
+    form: &str,
+) -> Result<Vec<T>> {
+    let refuse = |text| {
+        Error::new(ErrorKind::InvalidInput, format!("bad {what}: {text:?}"))
+            .with_hint(format!("write {form}"))
+    };
+    texts.iter().map(|text| parse(text).ok_or_else(|| refuse(text))).collect()
+}
+
+fn security_options(asked: &[String], podman: bool) -> Result<Vec<String>> {
+    let mut options = Vec::new();
+    for option in asked {
+        options.push(match option.strip_prefix("seccomp=") {
+            // Docker wants the profile itself, where Podman wants its path.
+            Some(path) if !podman && !["unconfined", "builtin"].contains(&path) => {
+                let profile = std::fs::read_to_string(path).map_err(|cause| {
+                    Error::io(format!("cannot read the seccomp profile {path:?}"), cause)
+                })?;
+                format!("seccomp={profile}")
+            }
+            _ => option.clone(),
+        });
+    }
+    if !options.iter().any(|option| option.starts_with("no-new-privileges")) {
+        options.push("no-new-privileges".to_owned());
+    }
+    Ok(options)
+}
+
+enum Gpus {
+    All,
+    Count(u8),
+    Devices(Vec<String>),
+}
+
+fn gpus(text: &str) -> Option<Gpus> {
+    let text = text.trim_matches('"');
+    match text.strip_prefix("device=") {
+        Some("") => None,
+        Some(list) => Some(Gpus::Devices(list.split(',').map(str::to_owned).collect())),
+        None if text == "all" => Some(Gpus::All),
+        None => text.parse().ok().map(Gpus::Count),
+    }
+}
+
+impl Gpus {
+    fn request(&self) -> Value {
+        let mut request = match self {
+            Self::All => json!({ "Count": -1 }),
+            Self::Count(count) => json!({ "Count": count }),
+            Self::Devices(ids) => json!({ "DeviceIDs": ids }),
+        };
+        request["Capabilities"] = json!([["gpu"]]);
+        request
+    }
+
+    fn names(&self) -> Vec<String> {
+        match self {
+            Self::All => vec!["all".to_owned()],
+            Self::Count(count) => (0..*count).map(|index| index.to_string()).collect(),
+            Self::Devices(ids) => ids.clone(),
+        }
+    }
+}
+
+fn device(text: &str) -> Option<Value> {
+    let (host, path, permissions) = match text.split(':').collect::<Vec<_>>()[..] {
+        [host] => (host, host, "rwm"),
+        [host, path] if path.starts_with('/') => (host, path, "rwm"),
+        [host, permissions] => (host, host, permissions),
+        [host, path, permissions] => (host, path, permissions),
+        _ => return None,
+    };
+    (!host.is_empty() && permissions.chars().all(|letter| "rwm".contains(letter))).then(
+        || json!({ "PathOnHost": host, "PathInContainer": path, "CgroupPermissions": permissions }),
+    )
+}
+
+fn ulimit(text: &str) -> Option<Value> {
+    let (name, values) = text.split_once('=')?;
+    let (soft, hard) = values.split_once(':').unwrap_or((values, values));
+    let (soft, hard): (i64, i64) = (soft.parse().ok()?, hard.parse().ok()?);
+    Some(json!({ "Name": name, "Soft": soft, "Hard": hard }))
+}
+
+fn published_port(text: &str) -> Option<(String, Value)> {
+    let (ports, protocol) = text.split_once('/').unwrap_or((text, "tcp"));
+    let mut parts = ports.rsplitn(3, ':');
+    let port: u16 = parts.next()?.parse().ok()?;
+    let host_port = parts.next().unwrap_or_default();
+    let address = parts.next().unwrap_or_default().trim_matches(['[', ']']);
+    (host_port.is_empty() || host_port.parse::<u16>().is_ok()).then(|| {
+        (format!("{port}/{protocol}"), json!({ "HostIp": address, "HostPort": host_port }))
+    })
+}

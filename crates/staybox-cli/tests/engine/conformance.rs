@@ -1,0 +1,1 @@
+//! What holds on every engine. These tests reach an engine only through `support`.

@@ -1,0 +1,1 @@
+//! What needs Docker itself, or is too slow to run on every engine.

@@ -1,0 +1,11 @@
+//! Every test that runs the `staybox` command or needs an engine. `scripts/test` sets engines up.
+//!
+//! - `conformance`: what holds on every engine. It runs on Docker, Podman and Kubernetes.
+//! - `docker`: what needs Docker itself, or is too slow to run on every engine.
+//! - `offline`: what needs no engine.
+
+mod conformance;
+mod docker;
+mod offline;
+#[allow(dead_code, unused_imports)]
+mod support;

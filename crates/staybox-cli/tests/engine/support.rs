@@ -1,0 +1,49 @@
+//! What the tests share: a fixture, ways to run and to wait, and a look behind staybox's back.
+
+mod engine;
+mod fixture;
+mod private_docker;
+mod run;
+
+use std::time::{Duration, Instant};
+
+pub use engine::{Engine, Seen};
+pub use fixture::{Fixture, Transport, binary};
+pub use private_docker::PrivateDocker;
+pub use run::{Outcome, Run, Running};
+
+/// The test images. `scripts/rigs/images` builds them, and says what each holds.
+pub mod image {
+    pub const DEBIAN: &str = "localhost/staybox-test:debian";
+    pub const NONROOT: &str = "localhost/staybox-test:nonroot";
+    pub const BUSYBOX: &str = "localhost/staybox-test:busybox";
+    pub const ENTRYPOINT: &str = "localhost/staybox-test:entrypoint";
+    pub const NOPASSWD: &str = "localhost/staybox-test:nopasswd";
+    pub const NOSHELL: &str = "localhost/staybox-test:noshell";
+}
+
+/// How long anything may take before it counts as hung, on however busy a machine.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Waits until `condition` holds. `what` completes "timed out waiting until …".
+///
+/// It blocks the thread, so an async test that needs other tasks to run meanwhile should use
+/// [`eventually_async`].
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "timed out waiting until {what}");
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// As [`eventually`], for `async || …`.
+pub async fn eventually_async(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let began = Instant::now();
+    while !condition().await {
+        assert!(began.elapsed() < PATIENCE, "timed out waiting until {what}");
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}

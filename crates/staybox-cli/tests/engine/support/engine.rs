@@ -1,0 +1,92 @@
+//! The engine under test, and what its own tools say of it.
+
+use std::process::Command;
+
+use super::Run;
+
+/// Which engine it is, and what it can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Docker,
+    Podman,
+    RootlessPodman,
+    Kubernetes,
+}
+
+impl Engine {
+    pub fn under_test() -> Self {
+        match std::env::var("STAYBOX_TEST_ENGINE").as_deref() {
+            Ok("docker") => Self::Docker,
+            Ok("podman") => Self::Podman,
+            Ok("podman-rootless") => Self::RootlessPodman,
+            Ok("kubernetes") => Self::Kubernetes,
+            _ => panic!(
+                "this test needs an engine: run scripts/test, or start one of scripts/rigs \
+                 and source its `env` file"
+            ),
+        }
+    }
+
+    /// Whether it shares this machine's files: host mounts, the `host` image and the link.
+    pub fn is_local(self) -> bool {
+        self != Self::Kubernetes
+    }
+
+    /// Whether a stopped container starts again, with its files.
+    pub fn can_restart(self) -> bool {
+        self != Self::Kubernetes
+    }
+
+    pub fn can_pause(self) -> bool {
+        self != Self::Kubernetes && self.has_cgroups()
+    }
+
+    pub fn limits_memory(self) -> bool {
+        self.has_cgroups()
+    }
+
+    pub fn limits_pids(self) -> bool {
+        self != Self::Kubernetes && self.has_cgroups()
+    }
+
+    pub fn updates_limits(self) -> bool {
+        self == Self::Docker
+    }
+
+    fn has_cgroups(self) -> bool {
+        self != Self::RootlessPodman
+            || std::fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap()
+    }
+}
+
+/// A container or pod, as the engine's own tool shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Seen {
+    pub id: String,
+    pub name: String,
+    /// In lower case: `running`, `paused`, `created`, `exited`, or another of the engine's words.
+    pub state: String,
+}
+
+impl Seen {
+    pub fn is_running(&self) -> bool {
+        self.state == "running"
+    }
+}
+
+/// Runs a listing whose lines start with an owner label, and gives the rest of those for `owner`.
+pub(super) fn rows_of(owner: &str, listing: &mut Command) -> Result<Vec<Vec<String>>, String> {
+    let mut outcome = listing.outcome();
+    // Podman's list fails if a container is removed while it is being made.
+    for _ in 0..5 {
+        if outcome.code != 0 {
+            outcome = listing.outcome();
+        }
+    }
+    if outcome.code != 0 {
+        return Err(outcome.stderr);
+    }
+    let rows = outcome.stdout.lines().filter_map(|line| line.split_once(' '));
+    let ours = rows.filter(|(label, _)| label.contains(owner));
+    Ok(ours.map(|(_, rest)| rest.split(' ').map(str::to_owned).collect()).collect())
+}

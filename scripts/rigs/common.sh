@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# Helpers for the rigs and for the scripts that use them. Source it.
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# retry SECONDS COMMAND...: runs it quietly until it succeeds.
+retry() {
+  local end=$((SECONDS + $1))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < end)) || { echo "timed out waiting for: $*" >&2; return 1; }
+    sleep 0.1
+  done
+}
+
+# apt_install PACKAGE...: installs those that are missing. Callers may run side by side.
+apt_install() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || die "install these packages first: ${missing[*]}"
+  echo "installing ${missing[*]}" >&2
+  (
+    flock 9
+    export DEBIAN_FRONTEND=noninteractive
+    apt-get -qq update || true # One unreachable source need not stop the install.
+    apt-get -qqy -o DPkg::Lock::Timeout=300 --no-install-recommends install "${missing[@]}" 9>&- >&2
+  ) 9>/var/lock/staybox-apt
+}
+
+# Where downloads and images are kept between runs.
+cache_dir() { echo "${STAYBOX_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/staybox-test}"; }
+
+# A rig lives in DIR. Its processes have namespaces of their own, and end when their PID 1 does.
+
+cgroup_of() { echo "staybox-rig-$(cksum <<<"$1" | cut -d' ' -f1)"; }
+
+is_up() { [[ -s $1/pid ]] && grep -qzxF "$1" "/proc/$(<"$1/pid")/cmdline" 2>/dev/null; }
+
+# launch DIR NAMESPACES: runs `THIS-SCRIPT inside DIR` as PID 1 of new namespaces.
+launch() {
+  env -i PATH="$PATH" HOME="$1" setsid unshare "$2" --fork --mount-proc \
+    bash "$(realpath "$0")" inside "$1" &>>"$1/log" </dev/null &
+  retry 30 pgrep -P $!
+  pgrep -P $! >"$1/pid"
+}
+
+# halt DIR: ends all of the rig's processes at once, as a power cut would.
+halt() {
+  local cgroup dir
+  cgroup=$(cgroup_of "$1")
+  if is_up "$1"; then
+    # A paused container cannot die until it is thawed.
+    find "/sys/fs/cgroup/freezer/$cgroup" -name freezer.state \
+      -exec sh -c 'echo THAWED >"$1"' _ {} \; 2>/dev/null || true
+    kill -KILL "$(<"$1/pid")"
+    retry 30 has_ended "$(<"$1/pid")"
+  fi
+  for dir in /sys/fs/cgroup/{*/,}"$cgroup"; do
+    [[ ! -d $dir ]] || retry 30 find "$dir" -depth -type d -delete
+  done
+}
+
+has_ended() { ! grep -q '^State:[[:space:]]*[^Z[:space:]]' "/proc/$1/status" 2>/dev/null; }
+
+# claim DIR: makes the directory, which `discard` will delete.
+claim() {
+  [[ -z $(ls -A "$1" 2>/dev/null) ]] || die "$1 is not empty"
+  mkdir -p "$1"
+  chmod 711 "$1"
+  touch "$1/.rig"
+}
+
+discard() {
+  [[ -e $1/.rig ]] || return 0
+  halt "$1"
+  rm -rf --one-file-system "$1"
+}

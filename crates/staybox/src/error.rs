@@ -100,6 +100,14 @@ impl Error {
         self
     }
 
+    /// The message and its cause, on one line.
+    pub(crate) fn with_cause(&self) -> String {
+        match &self.cause {
+            Some(cause) => format!("{}: {}", self.message, printable(&cause.to_string())),
+            None => self.message.clone(),
+        }
+    }
+
     /// Reports a failed clean-up along with the failure that called for it.
     pub(crate) fn and_cleanup_failed(mut self, cleanup: &Error) -> Self {
         self.message = format!("{} (and then: {cleanup})", self.message);

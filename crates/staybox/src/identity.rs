@@ -49,3 +49,59 @@ pub(crate) fn label_value(name: &str) -> String {
     let value: String = name.chars().map(|c| if keep(c) { c } else { '_' }).take(63).collect();
     if value.is_empty() { "unknown".to_owned() } else { value }
 }
+
+/// Twelve hex digits that no other process comes up with.
+pub(crate) fn random_suffix() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    // A forked child has its parent's random state, so the process id goes in too.
+    let unique = (std::process::id(), std::time::SystemTime::now());
+    format!("{:012x}", RandomState::new().hash_one(unique) >> 16)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(owner: &str, profile: &str, task: &str) -> String {
+        Identity { owner: owner.into(), profile: profile.into(), task: task.into() }
+            .container_name()
+    }
+
+    #[test]
+    fn a_name_never_changes_between_releases() {
+        assert_eq!(
+            name("ada", "default", "Fix login!"),
+            "staybox-default-fix-login-a459ee3f190868"
+        );
+    }
+
+    #[test]
+    fn names_that_look_alike_are_distinct_and_valid_everywhere() {
+        let long = "x".repeat(MAX_NAME_BYTES - 1);
+        let tasks = [
+            "a/b",
+            "a_b",
+            "a b",
+            "a:b",
+            "A-B",
+            "🦀",
+            "-",
+            &format!("{long}1"),
+            &format!("{long}2"),
+        ];
+        let mut names: Vec<_> = tasks.iter().map(|task| name("me", &long, task)).collect();
+        names.extend([name("a", "bc", "d"), name("ab", "c", "d"), name("you", &long, "a/b")]);
+        for name in &names {
+            assert!(crate::sighting::aside_name(name, jiff::Timestamp::now()).len() <= 63);
+            assert!(name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'-')));
+            assert_eq!(names.iter().filter(|other| *other == name).count(), 1);
+        }
+    }
+
+    #[test]
+    fn label_values_are_sanitised() {
+        assert_eq!(label_value("a/b é.x-_"), "a_b__.x-_");
+        assert_eq!(label_value(&"y".repeat(64)), "y".repeat(63));
+        assert_eq!(label_value(""), "unknown");
+    }
+}

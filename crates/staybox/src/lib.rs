@@ -1,16 +1,40 @@
 //! One long-lived container per task.
 #![allow(dead_code)]
 
+mod background;
+mod bridge;
 mod builder;
+mod call;
+mod connection;
+mod context;
+mod drift;
 mod engine;
 mod error;
 mod guest;
 mod identity;
+mod labels;
+mod link;
+mod manager;
 mod notice;
+mod opening;
+mod patience;
+mod reaper;
+mod sandbox;
 mod settings;
+mod sighting;
 mod spec;
+mod state;
+mod stock_hermes;
+mod stopping;
+mod survey;
 
+pub use background::wait_for_cleanup;
 pub use builder::Builder;
+pub use connection::Transport;
 pub use error::{Error, ErrorKind, Result};
+pub use manager::{Check, Health, Manager, Process, RemoveOptions, Removed, ResetOptions, Status};
 pub use notice::{Notice, PullProgress};
+pub use reaper::{ReapOptions, ReapReport, Reaped};
+pub use sandbox::Sandbox;
 pub use settings::parse_duration;
+pub use sighting::State;

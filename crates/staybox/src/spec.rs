@@ -58,6 +58,11 @@ impl Mount {
     pub fn is_host_path(&self) -> bool {
         self.source.starts_with('/')
     }
+
+    /// As `--mount` takes it.
+    pub fn to_flag(&self) -> String {
+        format!("{}:{}{}", self.source, self.target, if self.read_only { ":ro" } else { "" })
+    }
 }
 
 /// `None` is no limit.

@@ -1,0 +1,141 @@
+//! Starts a container, and sets aside one that will not start.
+
+use std::time::Duration;
+
+use staybox_protocol::layout::MOUNTED_GUEST_NAME;
+
+use super::{LOOK_AGAIN, Opening, Progress, check_mounts};
+use crate::engine::{ENGINE_WENT_DOWN, Phase, Start};
+use crate::sighting::{Sighting, aside_name};
+use crate::{Error, ErrorKind, Result, state};
+
+/// How long a started guest gets to fetch the link. If someone else started it, it never comes.
+const HANDOFF_PATIENCE: Duration = Duration::from_millis(500);
+/// One failure may be a race with another opener's upload, so it takes two.
+const FAILURES_BEFORE_SETTING_ASIDE: u32 = 2;
+const KILLED: i32 = 137;
+
+pub(super) enum Boot {
+    Done(Progress),
+    /// It definitely does not start.
+    Broken(Error),
+}
+
+impl Opening<'_> {
+    /// Starts a container that an earlier open made.
+    pub(super) async fn wake(&mut self, it: &Sighting) -> Result<Progress> {
+        let never_ran = it.container.phase == Phase::Created && it.record.is_some();
+        let booted = async {
+            if let Some(record) = &it.record {
+                check_mounts(self.context, &record.recipe.spec).await?;
+            }
+            self.boot(it, false).await
+        };
+        let error = match booted.await {
+            Ok(Boot::Done(progress)) => return Ok(progress),
+            Ok(Boot::Broken(error)) => error,
+            Err(error) if never_ran => return Err(self.clear_away(it, error).await),
+            Err(error) => return Err(error),
+        };
+        let (id, failures) = &mut self.start_failures;
+        *failures = if *id == it.container.id { *failures + 1 } else { 1 };
+        id.clone_from(&it.container.id);
+        if *failures < FAILURES_BEFORE_SETTING_ASIDE {
+            return Ok(Progress::LookAgain(Some(error)));
+        }
+        if never_ran || !self.context.engine.can_restart() {
+            return self.make_way(it).await.and(LOOK_AGAIN);
+        }
+        self.replace_broken(it, error).await
+    }
+
+    /// Puts the guest in, starts the container, and waits for the hello.
+    pub(super) async fn boot(&mut self, it: &Sighting, just_created: bool) -> Result<Boot> {
+        let engine = &self.context.engine;
+        let description = engine.describe().await?;
+        let look_again = Ok(Boot::Done(Progress::LookAgain(None)));
+        let mut mount_is_lost = false;
+        match it.host_mount() {
+            Some(_) if just_created => {}
+            // The directory may have been deleted, and the guest in it may be an older one.
+            Some(shared) if description.local => {
+                let shared_anew = state::share_guest(shared).is_ok();
+                mount_is_lost = !shared_anew && !shared.join(MOUNTED_GUEST_NAME).exists();
+            }
+            Some(_) => {}
+            None if engine.upload_guest(&it.container).await? => {}
+            None => return look_again,
+        }
+
+        let offer = self.offer_link(it, &description);
+        let started = match engine.start(&it.container).await {
+            // Unlike a user's mount, this one is not part of a fresh container's needs.
+            Err(error) if is_about_host_mount(it, &error, mount_is_lost) => Start::Broken(error),
+            started => started?,
+        };
+        match started {
+            Start::Started => self.started = true,
+            Start::LookAgain => return look_again,
+            Start::Broken(error) => return Ok(Boot::Broken(error)),
+        }
+        if just_created {
+            self.patience.renew();
+        }
+        if let Some(offer) = offer
+            && let Ok(Ok(())) = tokio::time::timeout(HANDOFF_PATIENCE, offer.hand_over()).await
+            && let Some(connection) = self.connect_link().await
+        {
+            return Ok(Boot::Done(self.opened(it, connection).await?));
+        }
+        let progress = self.attach_by_bridge(it).await?;
+        if matches!(progress, Progress::LookAgain(_))
+            && let Some(now) = engine.refresh(&it.container).await?
+            && let Phase::Exited(Some(code)) = now.phase
+            && ![0, KILLED, ENGINE_WENT_DOWN].contains(&code)
+        {
+            let message = format!("{} exited with status {code} as it started", now.name);
+            let hint = "the engine's log of the container may say why";
+            return Ok(Boot::Broken(Error::new(ErrorKind::Engine, message).with_hint(hint)));
+        }
+        Ok(Boot::Done(progress))
+    }
+
+    /// Frees the name without deleting anything, and takes it back if a fresh one fails too.
+    async fn replace_broken(&mut self, old: &Sighting, why: Error) -> Result<Progress> {
+        let (context, container) = (self.context, &old.container);
+        let mut parked_as = container.name.clone();
+        if old.record.is_some() {
+            parked_as = aside_name(&self.name, context.engine.now().await?);
+            if !context.engine.rename(container, &parked_as).await? {
+                return Ok(Progress::LookAgain(Some(why)));
+            }
+            // A running container can be renamed too, and someone may just have started this one.
+            let now = context.engine.refresh(container).await?;
+            if now.is_some_and(|now| matches!(now.phase, Phase::Running | Phase::Paused)) {
+                return context.engine.rename(container, &self.name).await.and(LOOK_AGAIN);
+            }
+        }
+        self.succeed(old);
+        match self.create().await {
+            Ok(progress) => {
+                let cause = std::error::Error::source(&why).unwrap_or(&why);
+                context.notifier.warn(format!(
+                    "the container would not start ({cause}); it is kept as {parked_as} until it is swept"
+                ));
+                Ok(progress)
+            }
+            Err(error) if old.record.is_none() => Err(error),
+            Err(error) => Err(match context.engine.rename(container, &self.name).await {
+                Ok(_) => error,
+                Err(cleanup) => error.and_cleanup_failed(&cleanup),
+            }),
+        }
+    }
+}
+
+fn is_about_host_mount(it: &Sighting, error: &Error, mount_is_lost: bool) -> bool {
+    let is_definite = !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::EngineUnreachable);
+    let names =
+        |shared: &std::path::Path| format!("{error:#}").contains(&*shared.to_string_lossy());
+    is_definite && (mount_is_lost || it.host_mount().is_some_and(names))
+}

@@ -25,6 +25,35 @@ fn main() -> Result<()> {
     let mut hasher = std::hash::DefaultHasher::new();
     std::hash::Hasher::write(&mut hasher, &bytes);
     println!("cargo::rustc-env=STAYBOX_GUEST_ID={:016x}", std::hash::Hasher::finish(&hasher));
+    if env::var_os("CARGO_FEATURE_KUBERNETES").is_some() {
+        build_loader(&out.join("loader"))?;
+    }
+    Ok(())
+}
+
+/// The loader brings the guest into a pod. It has no dependencies, so `rustc` is enough.
+fn build_loader(output: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed=loader");
+    let target = guest_target()?;
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc
+        .args(["loader/main.rs", "--edition=2024", "--target", &target])
+        .args(["-Copt-level=s", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
+        .args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static", "-o"])
+        .arg(output);
+    if target.ends_with("musl") {
+        rustc.args(["-Clinker=rust-lld", "-Clink-self-contained=no"]);
+    } else {
+        rustc.arg("-Clink-arg=-nostartfiles");
+        rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    }
+    if !rustc.status()?.success() {
+        return Err(format!(
+            "cannot build the pod loader for {target}: run `rustup target add {target}`, \
+             or turn off the `kubernetes` feature"
+        )
+        .into());
+    }
     Ok(())
 }
 

@@ -4,6 +4,8 @@
 //! names the engine. Outcomes that the lifecycle expects, such as a lost race, are values.
 
 mod docker;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::notice::Notifier;
 use crate::settings::Settings;
 use crate::spec::{Limits, Mount, Spec};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// How long one call may take. For a pull, how long it may make no progress.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
@@ -29,9 +31,12 @@ pub(crate) type Labels = BTreeMap<String, String>;
 /// nothing and sets up no TLS: an engine does that on its first call.
 pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
     match settings.engine.as_deref() {
-        // The arm for `#[cfg(feature = "kubernetes")]` goes here.
+        #[cfg(feature = "kubernetes")]
+        Some("kubernetes") => Ok(Arc::new(kubernetes::Kubernetes::new(settings)?)),
+        #[cfg(not(feature = "kubernetes"))]
         Some("kubernetes") => {
-            Err(Error::new(ErrorKind::Unsupported, "this staybox was built without Kubernetes")
+            let message = "this staybox was built without Kubernetes";
+            Err(Error::new(crate::ErrorKind::Unsupported, message)
                 .with_hint("build it with the Cargo feature `kubernetes`"))
         }
         choice => Ok(Arc::new(docker::Docker::find(choice)?)),

@@ -1,0 +1,232 @@
+//! Kubernetes as an engine: a sandbox is a pod, and its workspace a claim of the same name.
+//!
+//! There is no operator and no custom resource. Two kinds of object are shared by a namespace's
+//! sandboxes: the ConfigMaps that carry the guest, and the policy behind `network = "none"`.
+
+mod claims;
+mod client;
+mod cluster;
+mod delivery;
+mod exec;
+mod failure;
+mod labels;
+mod manifest;
+mod observe;
+mod progress;
+mod startup;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use self::cluster::{Cluster, Posted};
+use super::{
+    Blueprint, Container, Creation, Description, Engine, Phase, Pipe, Removal, Start, Workspace,
+};
+use crate::notice::Notifier;
+use crate::settings::{KubernetesSettings, Settings};
+use crate::spec::{Limits, NO_NETWORK};
+use crate::{Error, ErrorKind, Result};
+
+/// How often an unforced removal looks again at a pod whose status keeps changing.
+const REMOVAL_ATTEMPTS: usize = 5;
+
+pub(crate) struct Kubernetes {
+    cluster: Cluster,
+    settings: KubernetesSettings,
+    description: OnceCell<Description>,
+}
+
+impl Kubernetes {
+    /// Reads the kubeconfig, and contacts nothing.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let settings = settings.kubernetes.clone();
+        Ok(Self { cluster: Cluster::new(&settings)?, settings, description: OnceCell::new() })
+    }
+
+    /// It comes before the pod, so that the pod never runs without it.
+    async fn deny_network(&self, notifier: &Notifier) -> Result<()> {
+        let policy = manifest::deny_all_policy()?;
+        if self.cluster.get::<NetworkPolicy>(manifest::POLICY).await?.is_none() {
+            self.cluster.post(&policy).await?;
+        }
+        notifier.warn(
+            "network = \"none\" is a deny-all NetworkPolicy: it binds only if this cluster \
+             enforces policies, and no other policy lets the pod's traffic through",
+        );
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Engine for Kubernetes {
+    fn address(&self) -> &str {
+        self.cluster.address()
+    }
+
+    fn can_restart(&self) -> bool {
+        false
+    }
+
+    async fn describe(&self) -> Result<Description> {
+        let ask = || async {
+            Ok(Description {
+                product: format!("Kubernetes {}", self.cluster.version().await?),
+                architecture: None,
+                local: false,
+                rootless: false,
+                unsupported_limits: vec!["pids"],
+            })
+        };
+        self.description.get_or_try_init(ask).await.cloned()
+    }
+
+    async fn now(&self) -> Result<Timestamp> {
+        self.cluster.now().await
+    }
+
+    async fn list(&self, labels: &[(&str, &str)]) -> Result<Vec<Container>> {
+        self.cluster.list::<Pod, _>(&labels::selector(labels), observe::container).await
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Container>> {
+        Ok(self.cluster.get::<Pod>(name).await?.as_ref().map(observe::container))
+    }
+
+    async fn refresh(&self, container: &Container) -> Result<Option<Container>> {
+        Ok(self.find(&container.name).await?.filter(|found| found.id == container.id))
+    }
+
+    /// Nodes pull for themselves, as `Blueprint::fresh_image` tells them to.
+    async fn pull(&self, _: &str, _: &Notifier) -> Result<()> {
+        Ok(())
+    }
+
+    async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation> {
+        let pod = manifest::pod(blueprint, &self.settings)?;
+        for warning in manifest::warnings(blueprint.spec) {
+            notifier.warn(warning);
+        }
+        if let Some(workspace) = blueprint.workspace {
+            claims::ensure(&self.cluster, &manifest::claim(workspace, &self.settings)?).await?;
+        }
+        if blueprint.spec.network == NO_NETWORK {
+            self.deny_network(notifier).await?;
+        }
+        delivery::ensure(&self.cluster).await?;
+        Ok(match self.cluster.post(&pod).await? {
+            Posted::New(pod) => Creation::Created(Box::new(observe::container(&pod))),
+            Posted::Exists => Creation::NameTaken,
+        })
+    }
+
+    async fn upload_guest(&self, _: &Container) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn start(&self, container: &Container) -> Result<Start> {
+        startup::wait(&self.cluster, container).await
+    }
+
+    async fn unpause(&self, _: &Container) -> Result<()> {
+        Ok(())
+    }
+
+    /// A deadline in the past makes the kubelet stop the pod, and leaves its record in place.
+    async fn stop(&self, container: &Container) -> Result<()> {
+        let name = &container.name;
+        let expire = Patch::Merge(json!({
+            "metadata": { "uid": container.id },
+            "spec": { "activeDeadlineSeconds": 1 },
+        }));
+        let params = PatchParams::default();
+        let patched = self
+            .cluster
+            .call(&format!("stop pod {name}"), |pods: kube::Api<Pod>| {
+                let (params, expire) = (&params, &expire);
+                async move { pods.patch(name, params, expire).await }
+            })
+            .await;
+        if let Err(failure) = patched {
+            let runs = self.refresh(container).await?.is_some_and(|it| it.phase == Phase::Running);
+            return if runs { Err(failure.into()) } else { Ok(()) };
+        }
+        let stopped = |pod: Option<&Pod>| {
+            pod.map(observe::container).is_none_or(|now| {
+                now.id != container.id || !matches!(now.phase, Phase::Running | Phase::Unsettled)
+            })
+        };
+        self.cluster.wait_until(name, "to stop", stopped).await
+    }
+
+    async fn rename(&self, _: &Container, _: &str) -> Result<bool> {
+        Err(Error::new(ErrorKind::Unsupported, "a pod cannot be renamed"))
+    }
+
+    async fn set_limits(&self, _: &Container, _: Limits) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "a pod's limits are fixed when it is created")
+            .with_hint("`staybox reset` applies them, and keeps the workspace"))
+    }
+
+    /// Kubernetes deletes whatever it is asked to. The preconditions make it refuse unless the
+    /// pod is exactly as it was seen, not running.
+    async fn remove(&self, container: &Container, force: bool) -> Result<Removal> {
+        let mut seen = container.clone();
+        for _ in 0..REMOVAL_ATTEMPTS {
+            let revision = seen.details.and_then(|details| details.revision);
+            let idle = matches!(seen.phase, Phase::Created | Phase::Exited(_));
+            match seen.phase {
+                Phase::Removing => return Ok(Removal::Gone),
+                _ if force || (idle && revision.is_some()) => {}
+                _ => return Ok(Removal::Refused),
+            }
+            let params = DeleteParams {
+                // With none, the name would be free while the pod still writes to its workspace.
+                grace_period_seconds: Some(1),
+                preconditions: Some(Preconditions {
+                    uid: Some(seen.id),
+                    resource_version: revision.filter(|_| !force),
+                }),
+                ..DeleteParams::default()
+            };
+            if self.cluster.delete::<Pod>(&seen.name, &params).await? {
+                return Ok(Removal::Removed);
+            }
+            match self.refresh(container).await? {
+                Some(now) => seen = now,
+                None => return Ok(Removal::Gone),
+            }
+        }
+        Ok(Removal::Refused)
+    }
+
+    async fn exec(&self, container: &Container, argv: &[&str]) -> Result<Option<Pipe>> {
+        match exec::open(&self.cluster, &container.name, argv).await {
+            Ok(pipe) => Ok(Some(pipe)),
+            // The API server and the kubelet each have several ways to say "not running".
+            Err(failure) if matches!(failure.code(), Some(400 | 404 | 500..)) => {
+                match self.refresh(container).await? {
+                    Some(now) if now.phase == Phase::Running => Err(failure.into()),
+                    _ => Ok(None),
+                }
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn list_workspaces(&self, labels: &[(&str, &str)]) -> Result<Vec<Workspace>> {
+        claims::list(&self.cluster, labels).await
+    }
+
+    async fn remove_workspace(&self, name: &str) -> Result<bool> {
+        claims::remove(&self.cluster, name).await
+    }
+
+    async fn has_image(&self, _: &str) -> Result<Option<bool>> {
+        Ok(None)
+    }
+}

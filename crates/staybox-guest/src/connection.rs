@@ -12,7 +12,7 @@ use tokio::task::spawn_local;
 use crate::activity::Client;
 use crate::failure::failure;
 use crate::serve::Guest;
-use crate::{command, shutdown, status};
+use crate::{command, files, port, shutdown, status};
 
 pub async fn serve(guest: &'static Guest, mut socket: UnixStream) {
     let Some(mut presence) = guest.activity.admit() else { return };
@@ -73,7 +73,9 @@ async fn dispatch(
             let _ = stream.sender.reply(Reply::Done).await;
             Ok(())
         }
-        Request::Job(_) | Request::File(_) | Request::Connect(_) => {
+        Request::File(request) => files::serve(guest, request, stream).await,
+        Request::Connect(number) => port::serve(number, stream).await,
+        Request::Job(_) => {
             Err(Failure::new(FailureKind::Unsupported, "the sandbox's guest cannot do this"))
         }
     }

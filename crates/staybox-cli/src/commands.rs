@@ -1,6 +1,8 @@
 //! The commands, each in a file of its own with its `Args` and its `run`.
 
 mod completions;
+mod cp;
+mod port;
 
 use clap::Parser;
 
@@ -22,6 +24,10 @@ Options follow the command. `staybox COMMAND --help` lists them.";
 // its `Args` nor a group that they flatten may have a doc comment, which would replace it.
 #[command(defer = true, max_term_width = 100)]
 pub(crate) enum Command {
+    /// Copy files or trees into the sandbox, or out of it
+    Cp(cp::Args),
+    /// Reach a server in the sandbox through a port on this machine
+    Port(port::Args),
     /// Print a script that completes staybox's commands in a shell
     Completions(completions::Args),
 }
@@ -29,6 +35,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self) -> Outcome {
         match self {
+            Self::Cp(args) => cp::run(args).await,
+            Self::Port(args) => port::run(args).await,
             Self::Completions(args) => completions::run(&args),
         }
     }

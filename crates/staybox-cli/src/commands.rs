@@ -2,7 +2,16 @@
 
 mod completions;
 mod cp;
+mod doctor;
+mod ls;
 mod port;
+mod ps;
+mod reap;
+mod reset;
+mod rm;
+mod status;
+mod stop;
+mod up;
 
 use clap::Parser;
 
@@ -28,6 +37,26 @@ pub(crate) enum Command {
     Cp(cp::Args),
     /// Reach a server in the sandbox through a port on this machine
     Port(port::Args),
+    /// Create or wake a sandbox, and print its name
+    Up(up::Args),
+    /// List sandboxes
+    #[command(alias = "list")]
+    Ls(ls::Args),
+    /// Show one sandbox in detail
+    Status(status::Args),
+    /// List the processes in a sandbox
+    Ps(ps::Args),
+    /// Put sandboxes to sleep: their processes end, and their files stay
+    Stop(stop::Args),
+    /// Remove sandboxes; their workspaces stay, unless purged
+    #[command(alias = "remove")]
+    Rm(rm::Args),
+    /// Give tasks new containers; their workspaces stay, unless purged
+    Reset(reset::Args),
+    /// Remove the containers that have been stopped for long enough
+    Reap(reap::Args),
+    /// Check the engine, the image, the limits and the transport
+    Doctor(doctor::Args),
     /// Print a script that completes staybox's commands in a shell
     Completions(completions::Args),
 }
@@ -37,6 +66,15 @@ impl Command {
         match self {
             Self::Cp(args) => cp::run(args).await,
             Self::Port(args) => port::run(args).await,
+            Self::Up(args) => up::run(args).await,
+            Self::Ls(args) => ls::run(args).await,
+            Self::Status(args) => status::run(args).await,
+            Self::Ps(args) => ps::run(args).await,
+            Self::Stop(args) => stop::run(args).await,
+            Self::Rm(args) => rm::run(args).await,
+            Self::Reset(args) => reset::run(args).await,
+            Self::Reap(args) => reap::run(args).await,
+            Self::Doctor(args) => doctor::run(args).await,
             Self::Completions(args) => completions::run(&args),
         }
     }

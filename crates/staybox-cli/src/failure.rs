@@ -52,6 +52,14 @@ impl Failure {
         self
     }
 
+    /// Makes this failure the cause of a wider one.
+    pub(crate) fn within(mut self, wider: String) -> Self {
+        if let Self::Error { message, causes, .. } = &mut self {
+            causes.insert(0, std::mem::replace(message, wider));
+        }
+        self
+    }
+
     /// Tells the user, and gives the exit status.
     pub(crate) fn report(self) -> u8 {
         if matches!(self, Self::ClosedPipe) {

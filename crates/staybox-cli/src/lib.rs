@@ -11,14 +11,19 @@ mod notices;
 mod options;
 mod output;
 mod signals;
+mod targets;
 mod usage;
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use clap::Parser;
 
 use crate::commands::Command;
 use crate::failure::{Failure, Outcome};
+
+/// How long the process waits at exit for ephemeral sandboxes to be removed.
+const CLEANUP_WAIT: Duration = Duration::from_secs(15);
 
 /// Runs one `staybox` command, and returns the status that the process should exit with.
 ///
@@ -47,8 +52,22 @@ fn execute(command: Command) -> Outcome {
         .enable_all()
         .build()
         .map_err(|error| Failure::new("cannot start the event loop").caused_by(error))?;
-    let status = runtime.block_on(command.run()).unwrap_or_else(Failure::report);
+    let status = runtime.block_on(async {
+        let status = command.run().await.unwrap_or_else(Failure::report);
+        wait_for_cleanup().await;
+        status
+    });
     // Dropping it would wait for a thread that may be reading standard input.
     runtime.shutdown_background();
     Ok(status)
+}
+
+async fn wait_for_cleanup() {
+    tokio::select! {
+        biased;
+        finished = staybox::wait_for_cleanup(CLEANUP_WAIT) => if !finished {
+            output::warn("a sandbox is still being removed; the engine or the next sweep will finish");
+        },
+        Ok(()) = tokio::signal::ctrl_c() => {}
+    }
 }

@@ -7,18 +7,12 @@ use std::path::PathBuf;
 
 use staybox::Builder;
 
-use crate::notices;
+use crate::{notices, output};
 
-// Which sandbox is meant.
+// Whose sandboxes are meant, and where they are.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which sandbox")]
-pub(crate) struct Selection {
-    /// The task; each has a sandbox of its own [default: default]
-    #[arg(long, value_name = "NAME")]
-    pub task: Option<String>,
-    /// Name the task after this repository or folder, and mount that as the workspace
-    #[arg(long)]
-    pub here: bool,
+pub(crate) struct Scope {
     /// A set of tasks, and of settings in the config file [default: default]
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
@@ -33,23 +27,33 @@ pub(crate) struct Selection {
     pub hermes: bool,
 }
 
-impl Selection {
-    /// A builder for that sandbox, whose notices go to standard error.
+impl Scope {
+    /// A builder whose notices go to standard error.
     pub(crate) fn builder(&self) -> Builder {
-        let mut builder = Builder::default().on_notice(notices::printer());
-        if self.hermes {
-            builder = builder.hermes(true);
-        }
-        if self.here {
-            builder = builder.here();
-        }
-        let values = [
-            ("task", &self.task),
-            ("profile", &self.profile),
-            ("owner", &self.owner),
-            ("engine", &self.engine),
-        ];
-        set_given(builder, values)
+        let builder = Builder::default().on_notice(notices::printer());
+        let values = [("profile", &self.profile), ("owner", &self.owner), ("engine", &self.engine)];
+        set_given(if self.hermes { builder.hermes(true) } else { builder }, values)
+    }
+}
+
+// Which sandbox is meant.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which sandbox")]
+pub(crate) struct Selection {
+    /// The task; each has a sandbox of its own [default: default]
+    #[arg(long, value_name = "NAME")]
+    pub task: Option<String>,
+    /// Name the task after this repository or folder, and mount that as the workspace
+    #[arg(long)]
+    pub here: bool,
+    #[command(flatten)]
+    pub scope: Scope,
+}
+
+impl Selection {
+    pub(crate) fn builder(&self) -> Builder {
+        let builder = self.scope.builder();
+        set_given(if self.here { builder.here() } else { builder }, [("task", &self.task)])
     }
 }
 
@@ -62,7 +66,7 @@ pub(crate) struct SandboxOptions {
     image: Option<String>,
     /// Use a private sandbox that goes when this process does
     #[arg(long)]
-    pub ephemeral: bool,
+    ephemeral: bool,
     /// `bridge`, `none`, or a network's name [default: bridge]
     #[arg(long, value_name = "NAME")]
     network: Option<String>,
@@ -111,9 +115,12 @@ impl SandboxOptions {
         set_given(self.builder(), [("user", &self.user)])
     }
 
-    /// Whether an option was given that only a command can use, since it is never stored.
-    pub(crate) fn has_command_options(&self) -> bool {
-        !self.env.is_empty() || !self.env_file.is_empty() || self.timeout.is_some()
+    /// For commands that run nothing, where these options would vanish without a word.
+    pub(crate) fn warn_of_command_options(&self) {
+        if !self.env.is_empty() || !self.env_file.is_empty() || self.timeout.is_some() {
+            output::warn("variables and timeouts are not stored with a sandbox");
+            output::hint("give them to each command, or put them in the config file");
+        }
     }
 
     fn builder(&self) -> Builder {

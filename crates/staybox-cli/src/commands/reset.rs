@@ -1,0 +1,43 @@
+//! `staybox reset`
+
+use staybox::{Manager, ResetOptions, Status};
+
+use crate::failure::Outcome;
+use crate::options::SandboxOptions;
+use crate::targets::Targets;
+
+const EXAMPLES: &str = "\
+Examples:
+  staybox reset                     Installed packages go, and /workspace stays
+  staybox reset web --image node:24 Change a setting that needs a new container
+  staybox reset --all --pull        Move every task to the newest build of its image";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    targets: Targets,
+    /// Start with an empty workspace; mounted folders are never touched
+    #[arg(long)]
+    purge: bool,
+    /// Pull the image first, even if the engine has a copy
+    #[arg(long)]
+    pull: bool,
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+}
+
+pub(super) async fn run(args: Args) -> Outcome {
+    args.sandbox.warn_of_command_options();
+    let options =
+        ResetOptions::default().force(args.targets.force).purge(args.purge).pull(args.pull);
+    let has_container = |sandbox: &Status| sandbox.persistent && sandbox.id.is_some();
+    let reset = async |manager: &Manager| {
+        manager.reset(options).await?.close().await?;
+        Ok(match args.purge {
+            true => "made a new container, and purged the workspace",
+            false => "made a new container, and kept the workspace",
+        })
+    };
+    args.targets.each(&args.sandbox.builder_to_make(), has_container, reset).await
+}

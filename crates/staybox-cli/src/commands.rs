@@ -9,6 +9,8 @@ mod ps;
 mod reap;
 mod reset;
 mod rm;
+mod run;
+mod shell;
 mod status;
 mod stop;
 mod up;
@@ -33,6 +35,10 @@ Options follow the command. `staybox COMMAND --help` lists them.";
 // its `Args` nor a group that they flatten may have a doc comment, which would replace it.
 #[command(defer = true, max_term_width = 100)]
 pub(crate) enum Command {
+    /// Run a command in a task's sandbox
+    Run(run::Args),
+    /// Open an interactive shell in a task's sandbox
+    Shell(shell::Args),
     /// Copy files or trees into the sandbox, or out of it
     Cp(cp::Args),
     /// Reach a server in the sandbox through a port on this machine
@@ -64,6 +70,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self) -> Outcome {
         match self {
+            Self::Run(args) => run::run(args).await,
+            Self::Shell(args) => shell::run(args).await,
             Self::Cp(args) => cp::run(args).await,
             Self::Port(args) => port::run(args).await,
             Self::Up(args) => up::run(args).await,

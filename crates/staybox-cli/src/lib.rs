@@ -4,6 +4,7 @@
 //! Python package can install the same command.
 #![allow(dead_code)]
 
+mod attach;
 mod commands;
 mod failure;
 mod logging;

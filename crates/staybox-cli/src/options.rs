@@ -99,7 +99,7 @@ pub(crate) struct SandboxOptions {
     gpus: Option<String>,
     /// Kill a command's whole process tree after this long, such as 90s or 5m
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
-    timeout: Option<String>,
+    pub timeout: Option<String>,
     #[command(flatten)]
     pub selection: Selection,
 }

@@ -84,7 +84,7 @@ pub(crate) fn size(bytes: u64) -> String {
     indicatif::BinaryBytes(bytes).to_string()
 }
 
-fn to_json(value: &impl Serialize) -> Result<String, Failure> {
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String, Failure> {
     let text = serde_json::to_string_pretty(value)
         .map_err(|error| Failure::new("cannot express the result as JSON").caused_by(error))?;
     // JSON lets DEL and the C1 controls stand in a string, and terminals obey the latter.

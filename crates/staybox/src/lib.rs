@@ -5,6 +5,7 @@ mod background;
 mod bridge;
 mod builder;
 mod call;
+mod command;
 mod connection;
 mod context;
 mod drift;
@@ -32,6 +33,7 @@ mod survey;
 
 pub use background::wait_for_cleanup;
 pub use builder::Builder;
+pub use command::{Child, Command, Controller, Event, Exit, Output, Stdin};
 pub use connection::Transport;
 pub use error::{Error, ErrorKind, Result};
 pub use files::{Copied, Entry, FileKind, FileReader, FileWriter, Listing, Metadata, Transfer};

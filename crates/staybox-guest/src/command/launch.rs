@@ -77,7 +77,7 @@ impl Launch {
             Program::Argv(args) => (self.candidates(&args)?, args),
             Program::Shell => {
                 let Shell { name, path } = self.shell();
-                (vec![path], vec![name.into(), "-i".into()])
+                (vec![path], vec![name.into()])
             }
             Program::Script(script) => {
                 let shell = self.shell();

@@ -59,7 +59,7 @@ pub enum Program {
     Argv(Vec<Vec<u8>>),
     /// A script for bash, or for sh where there is no bash.
     Script(Vec<u8>),
-    /// An interactive bash, or sh.
+    /// Bash or sh, reading its commands from stdin.
     Shell,
 }
 

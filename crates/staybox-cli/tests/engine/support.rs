@@ -4,6 +4,7 @@ mod engine;
 mod fixture;
 mod private_docker;
 mod run;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ pub use engine::{Engine, Seen};
 pub use fixture::{Fixture, Transport, binary};
 pub use private_docker::PrivateDocker;
 pub use run::{Outcome, Run, Running};
+pub use terminal::Terminal;
 
 /// The test images. `scripts/rigs/images` builds them, and says what each holds.
 pub mod image {

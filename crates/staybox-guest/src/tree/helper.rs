@@ -46,6 +46,7 @@ fn serve(mut socket: UnixStream, open_files: Rlimit) -> io::Result<Infallible> {
     process::set_child_subreaper(Some(process::getpid()))?;
     process::setrlimit(Resource::Nofile, open_files)?;
     signals::reset_dispositions();
+    hide_arguments();
     memory::trim();
     loop {
         let (plan, stdio) = receive_order(&mut socket)?;
@@ -59,6 +60,19 @@ fn serve(mut socket: UnixStream, open_files: Rlimit) -> io::Result<Infallible> {
                 tell(&mut socket, Report::Failed(step, error.raw_os_error().unwrap_or(libc::EIO)));
             }
         }
+    }
+}
+
+/// Blanks the arguments that came with the fork, or `pkill -9 -f serve` would hit every helper.
+fn hide_arguments() {
+    unsafe extern "C" {
+        static program_invocation_name: *mut u8;
+    }
+    let lengths: Vec<_> = std::env::args_os().map(|arg| arg.len() + 1).collect();
+    if let [name, rest @ ..] = lengths.as_slice() {
+        // SAFETY: the C library points this at the first argument. The kernel laid the others out
+        // right after it, on the stack, and nothing in a helper reads them.
+        unsafe { program_invocation_name.add(*name).write_bytes(0, rest.iter().sum()) };
     }
 }
 

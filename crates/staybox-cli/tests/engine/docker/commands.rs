@@ -1,0 +1,104 @@
+//! Commands at sizes, and in troubles, that are too slow to try on every engine.
+
+use std::io::Read;
+use std::time::{Duration, SystemTime};
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+/// A figure of `/proc/PID/status`, in KiB.
+fn kibibytes(status: &str, name: &str) -> u64 {
+    let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
+#[test]
+fn gigabytes_pass_in_flat_memory() {
+    for fx in Fixture::each_transport() {
+        let size: u64 = if fx.transport() == Transport::Link { 5_000_000_000 } else { 200_000_000 };
+        let script =
+            format!("dd if=/dev/zero bs=1M count={size} iflag=count_bytes status=none; read");
+        let mut run = fx.staybox(["run", "-c", &script]).start();
+        let mut output = run.stdout.as_mut().unwrap().take(size);
+        let mut buffer = vec![0; 1 << 20];
+        while output.read(&mut buffer).unwrap() > 0 {}
+        assert_eq!(output.limit(), 0);
+        let client = std::fs::read_to_string(format!("/proc/{}/status", run.id())).unwrap();
+        assert!(kibibytes(&client, "VmHWM") < 32 << 10, "{client}");
+        assert_eq!(run.finish().stdout, "");
+
+        let counted = fx.staybox(["run", "wc", "-c"]).outcome_given(vec![0; 100_000_000]);
+        assert_eq!(counted.stdout, "100000000\n");
+        assert!(kibibytes(&fx.sh("cat /proc/1/status"), "VmHWM") < 8 << 10);
+    }
+}
+
+#[test]
+fn neither_a_stalled_reader_nor_a_deaf_command_holds_up_ctrl_c() {
+    for fx in Fixture::each_transport() {
+        let mut run = fx.staybox(["run", "-c", "trap '' INT; yes"]).start();
+        assert_eq!(run.line(), "y");
+        eventually("the writer is held up", || fx.sh("ps -C yes -o stat=") == "S");
+        run.signal(Signal::INT);
+        eventually("staybox exits", || run.try_wait().unwrap().is_some());
+        assert_eq!(run.wait().unwrap().code(), Some(130));
+        assert_eq!(fx.sh("pgrep -x yes || true"), "");
+    }
+}
+
+#[test]
+fn events_hold_no_secret() {
+    let fx = Fixture::new().with("transport", "bridge");
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64().to_string();
+    let start = now();
+    fx.staybox(["run", "-e", "TOKEN=hunter2", "-c", ": hunter2"]).succeeds();
+    let filter = format!("--filter=container={}", fx.container().id);
+    let events = fx.docker(["events", "--since", &start, "--until", &now(), &filter]).succeeds();
+    assert!(events.contains("exec_start") && !events.contains("hunter2"), "{events}");
+}
+
+#[test]
+fn a_deleted_workspace_is_named() {
+    let fx = Fixture::new();
+    let source = fx.home().join("project");
+    std::fs::create_dir(&source).unwrap();
+    fx.staybox(["run", "-v", "./project:/workspace", "true"]).succeeds();
+    std::fs::remove_dir(&source).unwrap();
+    assert!(fx.staybox(["run", "true"]).refuses().contains("cannot start in /workspace"));
+    assert_eq!(fx.staybox(["run", "-w", "/tmp", "pwd"]).succeeds(), "/tmp");
+}
+
+#[tokio::test]
+async fn the_guest_stays_small_and_outlasts_a_lack_of_descriptors() {
+    let fx = Fixture::new();
+    let sandbox = fx.builder().open().await.unwrap();
+    let sh =
+        async |script| sandbox.shell(script).output().await.unwrap().stdout_text().into_owned();
+    let descriptors = async || sh("ls /proc/1/fd | wc -l").await.trim().parse::<u32>().unwrap();
+    let at_first = descriptors().await;
+
+    for _ in 0..20 {
+        let burst = (0..50).map(|_| sandbox.command(["head", "-c", "200000", "/dev/zero"]));
+        for task in burst.map(|it| tokio::spawn(it.output())).collect::<Vec<_>>() {
+            assert_eq!(task.await.unwrap().unwrap().stdout.len(), 200_000);
+        }
+    }
+    eventually_async("the guest has tidied up", async || {
+        let status = sh("cat /proc/1/status").await;
+        descriptors().await <= at_first + 2 && kibibytes(&status, "VmRSS") < 2 << 10
+    })
+    .await;
+
+    // The limit is below the descriptors that are open, until the script gets its input.
+    let script = "prlimit -p 1 -n3:; echo short; read; prlimit -p 1 -n1024:";
+    let mut shortage = sandbox.shell(script).piped_stdin().spawn().await.unwrap();
+    shortage.next().await.unwrap();
+    let refused = sandbox.command(["true"]).output().await.unwrap_err();
+    assert!(refused.to_string().contains("Too many open files"), "{refused}");
+    let mut latecomer = fx.staybox(["run", "echo", "served"]).start();
+    // Nothing shows when it has reached the backlog, and it must be served either way.
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    assert!(shortage.wait().await.unwrap().success());
+    assert_eq!(latecomer.line(), "served");
+}

@@ -1,15 +1,21 @@
 //! The settings in force, once flags, environment, files and defaults have been merged.
 
+mod config;
 mod config_file;
 mod entry;
 mod env_file;
+mod form;
 mod here;
+mod hermes;
 mod host;
 mod kind;
 mod mount;
 mod resolve;
+mod rewrite;
+mod sources;
 mod table;
 mod text_file;
+mod toml_update;
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +23,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::config::{Config, Setting};
 pub(crate) use self::host::Host;
 pub(crate) use self::resolve::resolve;
 pub use self::value::parse_duration;
@@ -35,6 +42,13 @@ pub(crate) struct Arguments {
     pub default_timeout: Option<Duration>,
     pub here: bool,
     pub home: Option<PathBuf>,
+}
+
+impl Arguments {
+    /// Hermes's own keys, which count as configuration however they were given.
+    fn hermes_keys(&self) -> impl Iterator<Item = &(String, String)> {
+        self.configured.iter().chain(&self.flags).filter(|it| it.0.starts_with(hermes::PREFIX))
+    }
 }
 
 /// A variable for commands.

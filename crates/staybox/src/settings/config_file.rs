@@ -19,7 +19,7 @@ pub(super) const PROFILES: &str = "profiles";
 #[derive(Default)]
 pub(super) struct ConfigFile {
     pub top: Vec<Entry>,
-    pub profiles: BTreeMap<String, Vec<Entry>>,
+    profiles: BTreeMap<String, Vec<Entry>>,
 }
 
 impl ConfigFile {
@@ -42,6 +42,11 @@ impl ConfigFile {
             }
         }
         Ok(file)
+    }
+
+    /// What applies to `profile`, in rising precedence.
+    pub fn entries(&self, profile: &str) -> impl DoubleEndedIterator<Item = &Entry> + use<'_> {
+        self.top.iter().chain(self.profiles.get(profile).into_iter().flatten())
     }
 }
 

@@ -18,29 +18,41 @@ pub(super) struct Entry {
     pub origin: Origin,
 }
 
+impl Entry {
+    pub fn default_of(key: &'static Key) -> Option<Self> {
+        Some(Self { key, value: key.default?.into(), origin: Origin::Default })
+    }
+}
+
+/// In a file, `place` is the key as that file spells it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     Default,
-    /// `place` is the key as that file spells it.
+    /// `config.toml`.
     File {
         path: Arc<Path>,
         place: String,
     },
+    /// One of Hermes's files.
+    Hermes {
+        path: Arc<Path>,
+        place: String,
+    },
     Variable(String),
-    /// `Builder::configure`, with this key.
-    Configured(String),
+    Configured,
     Flag,
 }
 
 impl Origin {
     /// How a message refers to the value of `key` that came from here.
-    pub fn describe(&self, key: &str, flag: Option<&str>) -> String {
-        match (self, flag) {
-            (Self::File { path, place }, _) => format!("`{place}` in {}", path.display()),
-            (Self::Variable(name), _) => format!("`{key}` in {name}"),
-            (Self::Configured(key), _) => format!("`{key}`"),
-            (Self::Flag, Some(flag)) => format!("`{key}` ({flag})"),
-            (Self::Flag | Self::Default, _) => format!("`{key}`"),
+    pub fn describe(&self, key: &Key) -> String {
+        match (self, key.flag) {
+            (Self::File { path, place } | Self::Hermes { path, place }, _) => {
+                format!("`{place}` in {}", path.display())
+            }
+            (Self::Variable(name), _) => format!("`{}` in {name}", key.name),
+            (Self::Flag, Some(flag)) => format!("`{}` ({flag})", key.name),
+            _ => format!("`{}`", key.name),
         }
     }
 
@@ -57,12 +69,13 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Default => f.write_str("default"),
-            Self::File { path, place } if place.contains('.') => {
-                write!(f, "{} ({place})", path.display())
-            }
-            Self::File { path, .. } => path.display().fmt(f),
+            Self::File { path, place } => match place.rsplit_once('.') {
+                Some((section, _)) => write!(f, "{} [{section}]", path.display()),
+                None => path.display().fmt(f),
+            },
+            Self::Hermes { path, .. } => path.display().fmt(f),
             Self::Variable(name) => f.write_str(name),
-            Self::Configured(_) => f.write_str("the calling program"),
+            Self::Configured => f.write_str("program"),
             Self::Flag => f.write_str("flag"),
         }
     }
@@ -85,6 +98,10 @@ impl Problem {
     /// `text` is not `expected`. Never use it on a secret.
     pub fn not(text: &str, expected: &str, hint: impl Into<String>) -> Self {
         Self::new(format!("{} is not {expected}", quoted(text)), hint)
+    }
+
+    pub fn not_utf8() -> Self {
+        Self::new("it is not UTF-8", "set it again, as UTF-8")
     }
 
     /// The error, for a value that was given at `place`.

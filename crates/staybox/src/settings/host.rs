@@ -9,6 +9,7 @@ use super::entry::{Checked, Problem};
 /// A snapshot, so that settings are a function of it and of files alone.
 #[derive(Clone, Default)]
 pub(crate) struct Host {
+    /// Of two with one name, the later counts.
     pub(super) variables: Vec<(OsString, OsString)>,
     /// Absent if it has been deleted.
     pub(super) directory: Option<PathBuf>,
@@ -26,7 +27,7 @@ impl Host {
     }
 
     pub(super) fn variable(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
-        self.variables.iter().find(|(it, _)| it == name.as_ref()).map(|(_, value)| &**value)
+        self.variables.iter().rfind(|(it, _)| it == name.as_ref()).map(|(_, value)| &**value)
     }
 
     /// As is usual for variables that configure a program, an empty one counts as unset.

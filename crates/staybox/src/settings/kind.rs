@@ -1,7 +1,7 @@
 //! The types that a key can have.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -18,6 +18,9 @@ const MIN_SIZE: u64 = 6 << 20;
 
 /// Puts a checked value where it belongs.
 type Store<T> = fn(&mut Draft, T);
+
+/// Checks a list in one of Docker's spellings, and puts its parts where they belong.
+type Translate = fn(&mut Draft, &[String], &Host) -> Checked<()>;
 
 /// A key's type, and where its value goes.
 pub(super) enum Kind {
@@ -42,6 +45,11 @@ pub(super) enum Kind {
     VariableNames(Store<Vec<String>>),
     /// A map whose values are secrets.
     Variables(Store<BTreeMap<String, String>>),
+    /// A size limit in which a bare number is of megabytes.
+    Megabytes(Store<Option<u64>>),
+    Folder(Store<PathBuf>),
+    DockerVolumes(Translate),
+    DockerArguments(Translate),
 }
 
 impl Kind {
@@ -54,7 +62,7 @@ impl Kind {
         base: Option<&Path>,
     ) -> Checked<()> {
         let text = || value::scalar(given);
-        let list = || value::list(given, value::split_at_commas);
+        let list = || self.items(given).unwrap_or(Ok(Vec::new()));
         match self {
             Self::Name(store) => store(draft, name(&text()?)?),
             Self::Word(store) => store(draft, word(&text()?)?),
@@ -69,11 +77,29 @@ impl Kind {
             Self::CountLimit(store) => store(draft, limit(&text()?, value::count)?),
             Self::List(store) => store(draft, list()?),
             Self::Map(store) => store(draft, value::map(given)?),
-            Self::Mounts(store) => store(draft, mount::parse_all(given, host, base)?),
+            Self::Mounts(store) => store(draft, mount::parse_all(&list()?, host, base)?),
             Self::VariableNames(store) => store(draft, variable_names(list()?)?),
             Self::Variables(store) => store(draft, variables(given)?),
+            Self::Megabytes(store) => store(draft, megabytes(&text()?)?),
+            Self::Folder(store) => store(draft, host.absolute(word(&text()?)?.as_ref(), base)?),
+            Self::DockerVolumes(translate) | Self::DockerArguments(translate) => {
+                translate(draft, &list()?, host)?;
+            }
         }
         Ok(())
+    }
+
+    /// The items of `given`, if this kind is a list.
+    pub fn items(&self, given: &Value) -> Option<Checked<Vec<String>>> {
+        let split = match self {
+            Self::List(_) | Self::VariableNames(_) => value::split_at_commas,
+            Self::Mounts(_) | Self::DockerVolumes(_) => mount::split,
+            Self::DockerArguments(_) => {
+                |text: &str| text.split_whitespace().map(Into::into).collect()
+            }
+            _ => return None,
+        };
+        Some(value::list(given, split))
     }
 }
 
@@ -114,7 +140,7 @@ fn choice(text: &str, choices: &[&'static str]) -> Checked<&'static str> {
     })
 }
 
-fn timer(text: &str) -> Checked<Duration> {
+pub(super) fn timer(text: &str) -> Checked<Duration> {
     if value::is_none(text) { Ok(Duration::ZERO) } else { value::duration(text) }
 }
 
@@ -131,6 +157,13 @@ fn size(text: &str) -> Checked<u64> {
 
 fn size_limit(text: &str) -> Checked<Option<u64>> {
     limit(text, value::size)?.map(|_| size(text)).transpose()
+}
+
+pub(super) fn megabytes(text: &str) -> Checked<Option<u64>> {
+    match text.trim().parse::<f64>() {
+        Ok(number) if number > 0.0 => size_limit(&format!("{}m", text.trim())),
+        _ => size_limit(text),
+    }
 }
 
 /// Zero and -1 are no limit too, as in Docker.

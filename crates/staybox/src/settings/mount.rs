@@ -2,22 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use super::entry::{Checked, Problem, quoted};
 use super::host::Host;
-use super::value;
 use crate::spec::Mount;
 
 const EXAMPLE: &str = "write HOST:PATH or HOST:PATH:ro with an absolute PATH, like ./data:/data";
 /// Where the guest and its state live.
 const RESERVED: &str = "/.staybox";
 
-pub(super) fn parse_all(given: &Value, host: &Host, base: Option<&Path>) -> Checked<Vec<Mount>> {
-    let mounts: Vec<_> = value::list(given, split)?
-        .iter()
-        .map(|text| parse(text, host, base))
-        .collect::<Checked<_>>()?;
+pub(super) fn parse_all(texts: &[String], host: &Host, base: Option<&Path>) -> Checked<Vec<Mount>> {
+    let mounts: Vec<_> =
+        texts.iter().map(|text| parse(text, host, base)).collect::<Checked<_>>()?;
     check_distinct(&mounts)?;
     Ok(mounts)
 }
@@ -74,6 +69,12 @@ pub(super) fn target(path: &str) -> Checked<String> {
         ));
     }
     Ok(target)
+}
+
+/// Whether Docker would take `source` for the name of a volume.
+pub(super) fn is_volume_name(source: &str) -> bool {
+    source.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && source.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
 pub(super) fn host_path(source: &str, host: &Host, base: Option<&Path>) -> Checked<String> {

@@ -15,6 +15,8 @@ pub(super) struct Key {
     pub flag: Option<&'static str>,
     /// The part of the spec that sticks to the task when this key is given by flag.
     pub field: Option<Field>,
+    /// For a key of Hermes's, the key of ours that it stands for.
+    pub replaces: Option<&'static str>,
     pub description: &'static str,
 }
 
@@ -174,12 +176,12 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("persistent", "persist_across_processes"),
 ];
 
-const fn key(name: &'static str, kind: Kind) -> Key {
-    Key { name, kind, default: None, flag: None, field: None, description: "" }
+pub(super) const fn key(name: &'static str, kind: Kind) -> Key {
+    Key { name, kind, default: None, flag: None, field: None, replaces: None, description: "" }
 }
 
 impl Key {
-    const fn default(self, text: &'static str) -> Self {
+    pub const fn default(self, text: &'static str) -> Self {
         Self { default: Some(text), ..self }
     }
 
@@ -191,7 +193,11 @@ impl Key {
         Self { field: Some(field), ..self }
     }
 
-    const fn about(self, description: &'static str) -> Self {
+    pub const fn replaces(self, ours: &'static str) -> Self {
+        Self { replaces: Some(ours), ..self }
+    }
+
+    pub const fn about(self, description: &'static str) -> Self {
         Self { description, ..self }
     }
 }
@@ -207,7 +213,10 @@ pub(super) fn require(name: &str, context: impl FnOnce() -> String) -> Result<&'
         let hint = match synonym.or_else(|| closest(name, KEYS.iter().map(|key| key.name))) {
             _ if name.starts_with("terminal.") => "Hermes's keys need --hermes".to_owned(),
             Some(likely) => format!("did you mean `{likely}`?"),
-            None => "`staybox config list --help` lists the keys".to_owned(),
+            None => {
+                let names: Vec<_> = KEYS.iter().map(|key| key.name).collect();
+                format!("the keys are: {}", names.join(", "))
+            }
         };
         invalid(format!("unknown key {}{}", quoted(name), context()), hint)
     })

@@ -40,6 +40,32 @@ impl TextFile {
         }
     }
 
+    /// The same, but text that is not Unicode is taken for Latin-1.
+    pub fn read_any_text(path: &Path) -> Result<String> {
+        Self::read_if_present(path).map(|file| file.text).or_else(|error| match read_bytes(path) {
+            Ok(bytes) if bytes.len() as u64 <= MAX_BYTES && !bytes.contains(&0) => {
+                Ok(bytes.into_iter().map(char::from).collect())
+            }
+            _ => Err(error),
+        })
+    }
+
+    /// `text`, in the encoding that this file has.
+    pub fn encode(&self, text: &str, path: &Path) -> Result<Vec<u8>> {
+        let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+        let bytes: Vec<u8> = match self.encoding {
+            Encoding::Utf8 => text.into(),
+            Encoding::Utf8WithMark => format!("\u{feff}{text}").into(),
+            Encoding::Utf16Le => units().flat_map(u16::to_le_bytes).collect(),
+            Encoding::Utf16Be => units().flat_map(u16::to_be_bytes).collect(),
+        };
+        if bytes.len() as u64 > MAX_BYTES {
+            let message = format!("{} would be over the limit of 1 MiB", path.display());
+            return Err(invalid(message, "keep long values in files, and mount those"));
+        }
+        Ok(bytes)
+    }
+
     fn decode(bytes: Vec<u8>, path: &Path) -> Result<Self> {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(too_large(path));
@@ -87,6 +113,11 @@ fn too_large(path: &Path) -> Error {
         format!("{} is over the limit of 1 MiB", path.display()),
         "settings are short: check that this is the right file",
     )
+}
+
+/// How the first line of `text` ends.
+pub(super) fn line_ending(text: &str) -> &'static str {
+    if text.split('\n').next().is_some_and(|line| line.ends_with('\r')) { "\r\n" } else { "\n" }
 }
 
 /// The line that the byte at `offset` is on, counted from 1.

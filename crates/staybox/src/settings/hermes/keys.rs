@@ -1,0 +1,130 @@
+//! The keys of Hermes's that staybox reads.
+
+use std::path::{Path, PathBuf};
+
+use super::{extra_args, volume};
+use crate::Result;
+use crate::settings::entry::{closest, invalid, quoted};
+use crate::settings::kind::Kind::*;
+use crate::settings::mount;
+use crate::settings::table::{Key, key};
+use crate::spec::{DEFAULT_NETWORK, HOST_USER, NO_NETWORK};
+
+pub(in crate::settings) const PREFIX: &str = "terminal.";
+
+/// The values of the keys that have no like among ours.
+#[derive(Default)]
+pub(in crate::settings) struct Terminal {
+    pub(super) keeps_folders: bool,
+    pub(super) mounts_cwd: bool,
+    pub(super) cwd: Option<String>,
+    pub(super) credential_files: Vec<String>,
+    sandbox_directory: Option<PathBuf>,
+}
+
+impl Terminal {
+    pub(super) fn sandbox_directory(&self, home: &Path) -> PathBuf {
+        mount::real_path(self.sandbox_directory.as_ref().unwrap_or(&home.join("sandboxes")))
+    }
+}
+
+/// They are applied in this order, so the extra arguments come last, as on Docker's command line.
+pub(in crate::settings) static KEYS: &[Key] = &[
+    key("terminal.docker_persist_across_processes", Boolean(|it, on| it.settings.persistent = on))
+        .default("true")
+        .replaces("persist_across_processes")
+        .about("Whether processes share one sandbox, which outlives them."),
+    key("terminal.docker_orphan_reaper", Boolean(|it, on| it.settings.orphan_reaper = on))
+        .default("true")
+        .replaces("orphan_reaper")
+        .about("Whether opening a sandbox also sweeps old stopped ones."),
+    key("terminal.lifetime_seconds", Timer(|it, time| it.settings.lifetime = time))
+        .default("300")
+        .replaces("lifetime_seconds")
+        .about("How long a sandbox with no client and no process stays awake."),
+    key(
+        "terminal.timeout",
+        Timer(|it, time| it.settings.timeout = (!time.is_zero()).then_some(time)),
+    )
+    .default("180")
+    .replaces("timeout_seconds")
+    .about("Ends a command after this long."),
+    key("terminal.docker_image", Word(|it, image| it.settings.spec.image = image))
+        .default("nikolaik/python-nodejs:python3.11-nodejs20")
+        .replaces("image")
+        .about("The image."),
+    key("terminal.container_cpu", CpuLimit(|it, cpus| it.settings.spec.limits.millicpus = cpus))
+        .default("1")
+        .replaces("cpus")
+        .about("The most CPUs. 0 is no limit."),
+    key(
+        "terminal.container_memory",
+        Megabytes(|it, size| it.settings.spec.limits.memory_bytes = size),
+    )
+    .default("5120")
+    .replaces("memory")
+    .about("The most memory, in MB. 0 is no limit."),
+    key("terminal.container_disk", Megabytes(|it, size| it.settings.spec.extras.disk_bytes = size))
+        .default("51200")
+        .about("The most disk, in MB, where the engine can limit it."),
+    key("terminal.container_persistent", Boolean(|it, on| it.terminal.keeps_folders = on))
+        .default("true")
+        .about("Keeps `/root` and `/workspace` in folders on the host."),
+    key("terminal.sandbox_dir", Folder(|it, path| it.terminal.sandbox_directory = Some(path)))
+        .about("Where those folders are, if not in the profile's `sandboxes`."),
+    key(
+        "terminal.docker_network",
+        Boolean(|it, on| {
+            it.settings.spec.network = if on { DEFAULT_NETWORK } else { NO_NETWORK }.to_owned();
+        }),
+    )
+    .default("true")
+    .replaces("network")
+    .about("Whether the sandbox has a network."),
+    key("terminal.docker_volumes", DockerVolumes(volume::store))
+        .replaces("mounts")
+        .about("Paths or named volumes, as `docker run -v` takes them."),
+    key("terminal.docker_env", Variables(|it, variables| it.env = variables))
+        .replaces("env")
+        .about("Variables for every command."),
+    key("terminal.docker_forward_env", VariableNames(|it, names| it.forward_env = names))
+        .replaces("forward_env")
+        .about("Variables to pass on, from `.env` or else the caller."),
+    key("terminal.docker_mount_cwd_to_workspace", Boolean(|it, on| it.terminal.mounts_cwd = on))
+        .default("false")
+        .about("Mounts `cwd` at `/workspace`."),
+    key("terminal.cwd", Optional("auto", |it, path| it.terminal.cwd = path))
+        .about("The folder to mount there, if not the current one."),
+    key(
+        "terminal.docker_run_as_host_user",
+        Boolean(|it, on| {
+            it.settings.spec.user = on.then(|| HOST_USER.to_owned());
+        }),
+    )
+    .default("false")
+    .replaces("user")
+    .about("Runs commands with the caller's ids."),
+    key("terminal.credential_files", List(|it, files| it.terminal.credential_files = files))
+        .about("Files in the profile's home to show under `/root/.hermes`."),
+    key("terminal.docker_extra_args", DockerArguments(extra_args::store))
+        .about("More `docker run` flags."),
+];
+
+/// Whether Hermes has its own say on this key of ours. `config.toml` then has none, so that
+/// Hermes and staybox ask for the same container.
+pub(in crate::settings) fn decides(ours: &Key) -> bool {
+    ours.name == "profile" || KEYS.iter().any(|key| key.replaces == Some(ours.name))
+}
+
+pub(in crate::settings) fn require(name: &str) -> Result<&'static Key> {
+    KEYS.iter().find(|key| key.name == name).ok_or_else(|| {
+        let names = KEYS.iter().map(|key| key.name.trim_start_matches(PREFIX));
+        let hint = match closest(name.trim_start_matches(PREFIX), names) {
+            Some(likely) => format!("did you mean `{PREFIX}{likely}`?"),
+            None => "`staybox config list --hermes` shows the keys that it does; \
+                     `hermes config set` sets the others"
+                .to_owned(),
+        };
+        invalid(format!("staybox reads no key {} of Hermes's", quoted(name)), hint)
+    })
+}

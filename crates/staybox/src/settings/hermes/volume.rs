@@ -1,0 +1,63 @@
+//! Mounts in Docker's own spellings, where a bare word is a named volume.
+
+use crate::settings::entry::{Checked, Problem};
+use crate::settings::resolve::Draft;
+use crate::settings::{Host, mount, value};
+use crate::spec::Mount;
+
+/// Options that Docker takes, and that give the sandbox nothing more or less here.
+const IGNORED_OPTIONS: [&str; 6] = ["z", "Z", "cached", "delegated", "consistent", "rprivate"];
+
+pub(super) fn store(draft: &mut Draft, volumes: &[String], host: &Host) -> Checked<()> {
+    let written = volumes.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
+    draft.settings.spec.mounts = written.map(|text| parse(text, host)).collect::<Checked<_>>()?;
+    mount::check_distinct(&draft.settings.spec.mounts)
+}
+
+/// What `-v` takes: `SOURCE:PATH[:OPTION,…]`.
+pub(super) fn parse(text: &str, host: &Host) -> Checked<Mount> {
+    let (source, target, options) = mount::parts(text)?;
+    let mut read_only = false;
+    for option in options.into_iter().flat_map(|options| options.split(',')) {
+        match option {
+            "ro" => read_only = true,
+            "rw" => {}
+            _ if IGNORED_OPTIONS.contains(&option) => {}
+            _ => return Err(unknown_option(option)),
+        }
+    }
+    Ok(Mount { source: source_of(source, host)?, target, read_only, incidental: false })
+}
+
+/// What `--mount` takes: `type=bind,source=A,target=B[,readonly]`.
+pub(super) fn parse_fields(text: &str, host: &Host) -> Checked<Mount> {
+    let mut mount = Mount::default();
+    for field in text.split(',') {
+        match field.split_once('=').unwrap_or((field, "true")) {
+            ("type", "bind" | "volume") | ("consistency", _) => {}
+            ("source" | "src", source) if !source.is_empty() => {
+                mount.source = source_of(source, host)?;
+            }
+            ("target" | "destination" | "dst", path) => mount.target = mount::target(path)?,
+            ("readonly" | "ro", on) => mount.read_only = value::boolean(on)?,
+            ("type", _) => return Err(unknown_option(field)),
+            // Only the name: a volume driver's options can hold a password.
+            (name, _) => return Err(unknown_option(name)),
+        }
+    }
+    if mount.source.is_empty() || mount.target.is_empty() {
+        return Err(Problem::not(text, "a whole mount", "give both `source=` and `target=`"));
+    }
+    Ok(mount)
+}
+
+fn source_of(source: &str, host: &Host) -> Checked<String> {
+    if mount::is_volume_name(source) {
+        return Ok(source.to_owned());
+    }
+    mount::host_path(source, host, None)
+}
+
+fn unknown_option(option: &str) -> Problem {
+    Problem::not(option, "a mount option that staybox can apply", "remove it")
+}

@@ -1,6 +1,7 @@
 //! The commands, each in a file of its own with its `Args` and its `run`.
 
 mod completions;
+mod config;
 mod cp;
 mod doctor;
 mod ls;
@@ -61,6 +62,8 @@ pub(crate) enum Command {
     Reset(reset::Args),
     /// Remove the containers that have been stopped for long enough
     Reap(reap::Args),
+    /// Show and change settings
+    Config(config::Args),
     /// Check the engine, the image, the limits and the transport
     Doctor(doctor::Args),
     /// Print a script that completes staybox's commands in a shell
@@ -83,6 +86,7 @@ impl Command {
             Self::Reset(args) => reset::run(args).await,
             Self::Reap(args) => reap::run(args).await,
             Self::Doctor(args) => doctor::run(args).await,
+            Self::Config(args) => config::run(&args),
             Self::Completions(args) => completions::run(&args),
         }
     }

@@ -42,5 +42,5 @@ pub use notice::{Notice, PullProgress};
 pub use port::{Forwarder, PortStream};
 pub use reaper::{ReapOptions, ReapReport, Reaped};
 pub use sandbox::Sandbox;
-pub use sighting::State;
 pub use settings::{Config, Setting, parse_duration};
+pub use sighting::State;

@@ -14,6 +14,8 @@ mod resolve;
 mod rewrite;
 mod sources;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text_file;
 mod toml_update;
 mod value;

@@ -38,6 +38,13 @@ impl ConfigFile {
                         file.profiles.insert(profile.to_owned(), entries(item, profile, &path)?);
                     }
                 }
+                "profile" if item.is_table() => {
+                    let first = item.as_table().and_then(|it| it.iter().next());
+                    return Err(invalid(
+                        format!("`profile` in {} is a section", path.display()),
+                        format!("did you mean [{PROFILES}.{}]?", first.map_or("NAME", |it| it.0)),
+                    ));
+                }
                 _ => file.top.push(entry(name, item, name.to_owned(), &path)?),
             }
         }

@@ -100,7 +100,7 @@ pub(crate) trait Engine: Send + Sync {
     /// engine itself must refuse one that has begun to run since it was observed.
     async fn remove(&self, container: &Container, force: bool) -> Result<Removal>;
 
-    /// Runs `argv` in it as root, with no terminal, and gives its stdin and stdout. `None` if
+    /// Runs `argv` in it as PID 1's user, with no terminal, and gives its stdin and stdout. `None` if
     /// the container is not running. Dropping both halves closes its stdin.
     async fn exec(&self, container: &Container, argv: &[&str]) -> Result<Option<Pipe>>;
 

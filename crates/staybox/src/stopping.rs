@@ -57,6 +57,8 @@ pub(crate) async fn ask_to_stop(context: &Context, it: &Sighting, when: StopWhen
         }
     };
     match ask.await {
+        // Its guest cannot end a placeholder that is PID 1.
+        Ok(()) if it.kind == Kind::Adopted => engine.stop(&it.container).await,
         Ok(()) => wait_until_stopped(engine, &it.container, DEADLINE).await,
         Err(error) if error.kind() == ErrorKind::Busy => {
             Err(error.with_hint("wait for it to finish, or use --force"))

@@ -1,6 +1,9 @@
 //! What holds on every engine. These tests reach an engine only through `support`.
 
 mod commands;
+mod handles;
+mod opening;
 mod process_trees;
+mod sleep_and_sweep;
 mod terminal;
 mod users;

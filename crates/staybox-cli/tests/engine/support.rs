@@ -2,7 +2,9 @@
 
 mod engine;
 mod fixture;
+mod mode;
 mod private_docker;
+mod proxy;
 mod run;
 mod terminal;
 
@@ -10,7 +12,9 @@ use std::time::{Duration, Instant};
 
 pub use engine::{Engine, Seen};
 pub use fixture::{Fixture, Transport, binary};
+pub use mode::Mode;
 pub use private_docker::PrivateDocker;
+pub use proxy::{Proxy, Then};
 pub use run::{Outcome, Run, Running};
 pub use terminal::Terminal;
 

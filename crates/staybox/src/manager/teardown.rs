@@ -86,6 +86,9 @@ impl Manager {
             }
             context.engine.stop(&it.container).await?;
         }
+        if it.is_live() && !context.engine.can_restart() {
+            context.notifier.warn("the workspace is kept; all other files go with the pod");
+        }
         Ok(Some(it.state().0))
     }
 

@@ -27,7 +27,6 @@ pub(super) async fn open(
 ) -> Result<Result<Pipe, Reply>> {
     let body = json!({
         "Cmd": argv,
-        "User": "0:0",
         // The container's own working directory may have been deleted.
         "WorkingDir": "/",
         "AttachStdin": true,

@@ -1,0 +1,179 @@
+//! Opens that are cut short, cannot succeed, or meet a damaged container or state directory.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
+
+use crate::support::*;
+
+fn fixture() -> Fixture {
+    Mode::Native.fixture()
+}
+
+fn transport(fx: &Fixture) -> serde_json::Value {
+    fx.staybox(["status", "--json"]).json()["transport"].take()
+}
+
+#[test]
+fn an_opener_that_is_killed_before_any_engine_call_leaves_nothing_in_the_way() {
+    // The bridge's calls are the link's and more: the upload and the exec.
+    let (countdown, (reached, kill_now)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
+    let (calls_left, (killed, dead)) = (countdown.clone(), mpsc::channel());
+    let dead = Mutex::new(dead);
+    let proxy = Proxy::new(move |call| {
+        let count_down = || calls_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+        // A look changes nothing, so being killed before one is being killed before what follows.
+        if call.starts_with("GET") || count_down() != Ok(1) {
+            return Then::Forward;
+        }
+        reached.send(call.to_owned()).unwrap();
+        dead.lock().unwrap().recv().unwrap_or(());
+        Then::Fail
+    });
+    for (transport, changing_calls) in [("auto", 2), ("bridge", 5)] {
+        let fx = fixture().with("engine", &proxy.url()).with("transport", transport);
+        for nth in 1..=changing_calls {
+            for ephemeral in ["--ephemeral", "--task=default"] {
+                countdown.store(nth, SeqCst);
+                let opener = fx.staybox(["run", ephemeral, "--", "true"]).start();
+                let call = kill_now.recv_timeout(PATIENCE).unwrap();
+                drop(opener);
+                killed.send(()).unwrap();
+                eprintln!("killed before {call:?}");
+            }
+            assert_eq!(fx.sh("echo works"), "works");
+            fx.staybox(["rm"]).succeeds();
+        }
+        // A started ephemeral one waits 20 s for its owner, and the rest are the reaper's.
+        eventually("nothing is left", || {
+            fx.staybox(["reap", "--max-age=0"]).succeeds();
+            fx.containers().is_empty()
+        });
+    }
+}
+
+#[test]
+fn a_start_that_always_fails_says_why_and_leaves_no_container() {
+    let fx = fixture();
+    let file = fx.home().join("file");
+    std::fs::write(&file, "").unwrap();
+    let file_over_directory = format!("--mount={}:/bin", file.display());
+    let failures = [
+        ("--network=no-such-network", "no-such-network"),
+        ("--runtime=no-such-runtime", "no-such-runtime"),
+        ("--mount=/no/such/source:/data", "/no/such/source"),
+        (&file_over_directory, "not a directory"),
+    ];
+    for (flag, cause) in failures {
+        for lifetime in ["--ephemeral", "--task=default"] {
+            let error = fx.staybox(["run", flag, lifetime, "--", "true"]).refuses();
+            assert!(error.contains(cause) && error.contains("hint:"), "{error}");
+            assert_eq!(fx.containers(), []);
+        }
+    }
+    // None of those flags has stuck to the task.
+    fx.sh("true");
+}
+
+/// The runtime reads this file at every start.
+const BREAK_NEXT_START: &str = "rm /etc/passwd && mkdir /etc/passwd";
+
+#[test]
+fn a_container_that_will_not_start_gives_way_to_a_fresh_one() {
+    for (_, fx) in Mode::each() {
+        fx.sh(&format!("echo kept > note; {BREAK_NEXT_START}"));
+        let broken = fx.container();
+        fx.staybox(["stop"]).succeeds();
+
+        let outcome = fx.staybox(["run", "--", "cat", "note"]).outcome();
+        assert_eq!(outcome.stdout, "kept\n", "{outcome:#?}");
+        assert!(outcome.stderr.contains("would not start"), "{}", outcome.stderr);
+        let aside = fx.containers().into_iter().find(|it| it.id == broken.id).unwrap();
+        assert!(aside.name.starts_with(&format!("{}-aside-", broken.name)));
+
+        assert_eq!(fx.staybox(["reap", "--json"]).json()["removed"], serde_json::json!([]));
+        let removed = fx.staybox(["reap", "--max-age=0", "--json"]).json()["removed"].take();
+        assert_eq!(removed[0]["name"], aside.name);
+        assert_eq!(fx.container().name, broken.name);
+    }
+}
+
+#[test]
+fn a_container_is_put_back_if_a_fresh_one_fails_too() {
+    let fx = fixture();
+    fx.sh(BREAK_NEXT_START);
+    fx.staybox(["stop"]).succeeds();
+    let broken = fx.container();
+
+    let error = fx.staybox(["up"]).env("STAYBOX_IMAGE", "localhost:1/absent").refuses();
+    assert!(error.contains("localhost:1/absent"), "{error}");
+    assert_eq!(fx.container(), broken);
+}
+
+#[test]
+fn a_missing_mount_does_not_cost_a_sleeper_its_container() {
+    let fx = fixture();
+    let source = fx.home().join("data");
+    std::fs::create_dir(&source).unwrap();
+    fx.staybox(["run", "-v", "data:/data", "-c", "echo installed > /tmp/package"]).succeeds();
+    fx.staybox(["stop"]).succeeds();
+
+    std::fs::remove_dir(&source).unwrap();
+    assert!(fx.staybox(["up"]).refuses().contains(source.to_str().unwrap()));
+    assert_eq!(fx.staybox(["status", "--json"]).json()["state"], "asleep");
+    std::fs::create_dir(&source).unwrap();
+    assert_eq!(fx.sh("cat /tmp/package"), "installed");
+}
+
+#[test]
+fn a_truncated_guest_is_replaced_on_waking() {
+    let fx = fixture().with("transport", "bridge");
+    fx.sh("rm /.staybox/guest; echo half > /.staybox/guest; echo installed > /tmp/package");
+    assert_eq!(fx.sh("cat /.staybox/guest"), "half");
+    fx.staybox(["stop"]).succeeds();
+    assert_eq!(fx.sh("cat /tmp/package"), "installed");
+}
+
+#[test]
+fn a_deleted_state_directory_costs_only_the_link_and_only_until_the_next_wake() {
+    let fx = fixture();
+    let delete_state = || std::fs::remove_dir_all(fx.home().join("state")).unwrap();
+    fx.sh("echo installed > /tmp/package");
+
+    delete_state();
+    assert_eq!((&*fx.sh("cat /tmp/package"), transport(&fx)), ("installed", "bridge".into()));
+    fx.staybox(["stop"]).succeeds();
+    delete_state();
+    assert_eq!((&*fx.sh("cat /tmp/package"), transport(&fx)), ("installed", "link".into()));
+}
+
+#[test]
+fn a_deleted_link_is_set_up_again_over_the_bridge() {
+    let fx = fixture();
+    fx.sh("true");
+    fx.command("find").args(["state", "-name", "link.sock", "-delete"]).succeeds();
+    assert_eq!(transport(&fx), "bridge");
+    fx.sh("true");
+    assert_eq!(transport(&fx), "link");
+}
+
+#[test]
+fn a_state_directory_may_be_very_deep_or_unwritable() {
+    let fx = fixture();
+    let deep = fx.home().join("deep/".repeat(100));
+    fx.staybox(["up"]).env("STAYBOX_HOME", &deep).succeeds();
+    let status = fx.staybox(["status", "--json"]).env("STAYBOX_HOME", &deep).json();
+    assert_eq!(status["transport"], "link");
+
+    // Not even root can make a directory under a file.
+    std::fs::write(fx.home().join("state"), "").unwrap();
+    for task in ["--task=default", "--task=new"] {
+        assert_eq!(fx.staybox(["run", task, "--", "echo", "works"]).succeeds(), "works");
+    }
+}
+
+#[test]
+fn the_sandbox_cannot_write_to_the_state_directory() {
+    let fx = fixture();
+    let outcome = fx.staybox(["run", "-c", "echo x > /.staybox/host/x"]).outcome();
+    assert!(outcome.stderr.contains("Read-only file system"), "{outcome:#?}");
+}

@@ -1,0 +1,165 @@
+//! One client of the campaign, which does one random thing after another.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use staybox::Sandbox;
+
+use super::ledger::{CALM, Ledger, STORMY};
+use crate::support::*;
+
+/// What is left running if a tree is not killed whole.
+pub const STRAY: &str = "sleep 7777";
+
+pub struct Worker<'a> {
+    fx: &'a Fixture,
+    ledger: &'a Ledger,
+    random: fastrand::Rng,
+    /// Handles that stay open across the faults, and so have to heal.
+    handles: BTreeMap<&'static str, Sandbox>,
+    runtime: tokio::runtime::Runtime,
+}
+
+fn exits_with(code: i32, outcome: &Outcome) -> Result<(), String> {
+    if outcome.code == code { Ok(()) } else { Err(format!("{outcome:?}")) }
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(fx: &'a Fixture, ledger: &'a Ledger, seed: u64) -> Self {
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
+        Self {
+            fx,
+            ledger,
+            random: fastrand::Rng::with_seed(seed),
+            handles: BTreeMap::new(),
+            runtime,
+        }
+    }
+
+    pub fn operate(&mut self, turn: usize) {
+        let (fx, ledger) = (self.fx, self.ledger);
+        let stormy = STORMY[self.random.usize(..STORMY.len())];
+        let task = if self.random.u8(..10) == 0 { CALM } else { stormy };
+        let transport = if self.random.u8(..4) == 0 { "bridge" } else { "auto" };
+        let moment = Duration::from_millis(self.random.u64(..400) >> self.random.u8(..5));
+        let token = format!("token-{turn}");
+        let append = format!("echo {token} >> tokens");
+        let tree = format!("{append}; trap '' TERM; (setsid {STRAY} &); {STRAY}");
+        let staybox = |args: &[&str]| {
+            let mut command = fx.staybox(args);
+            command.env("STAYBOX_TRANSPORT", transport);
+            command
+        };
+        let run = |flag: &str, script: &str| staybox(&["run", "--task", task, flag, "-c", script]);
+        let succeeds = |args: &[&str]| exits_with(0, &staybox(args).outcome());
+        let kill_at_some_moment = |mut command: Command| {
+            let _killed_on_drop = command.start();
+            std::thread::sleep(moment);
+            Ok(())
+        };
+
+        match self.random.u8(..100) {
+            0..33 => ledger.operation("run", task, || {
+                let result = exits_with(0, &run("-n", &format!("sleep 0.02; {append}")).outcome());
+                ledger.token(task, &token, result.is_ok());
+                result
+            }),
+            33..50 => ledger.operation("run on an open handle", task, || {
+                let result = self.run_on_handle(task, transport, &append);
+                ledger.token(task, &token, result.is_ok());
+                result
+            }),
+            50..53 => {
+                ledger.operation("close a handle", task, || match self.handles.remove(task) {
+                    Some(sandbox) => {
+                        self.runtime.block_on(sandbox.close()).map_err(|it| it.to_string())
+                    }
+                    None => Ok(()),
+                })
+            }
+            53..58 => ledger.operation("run into a timeout", task, || {
+                ledger.token(task, &token, false);
+                exits_with(124, &run("--timeout=0.1", &tree).outcome())
+            }),
+            58..68 => ledger.operation("kill -9 a client", task, || {
+                ledger.token(task, &token, false);
+                kill_at_some_moment(run("-n", &tree))
+            }),
+            68..70 => ledger.operation("run ephemeral", "", || {
+                exits_with(0, &run("--ephemeral", "true").outcome())
+            }),
+            70..73 => ledger.operation("kill -9 an ephemeral owner", "", || {
+                kill_at_some_moment(run("--ephemeral", STRAY))
+            }),
+            73..79 => ledger.operation("reap", "", || succeeds(&["reap", "--max-age=0"])),
+            79..82 => ledger.operation("ls", "", || succeeds(&["ls"])),
+            82..85 => {
+                ledger.operation("count containers", "", || self.check_one_container_per_task())
+            }
+            choice @ 85..94 => {
+                let (name, args) = match choice {
+                    85..88 => ("stop", &["stop", stormy][..]),
+                    88 => ("stop --force", &["stop", "--force", stormy][..]),
+                    89..91 => ("reset", &["reset", stormy][..]),
+                    91 => ("reset --force", &["reset", "--force", stormy][..]),
+                    92 => ("rm", &["rm", stormy][..]),
+                    _ => ("rm --force", &["rm", "--force", stormy][..]),
+                };
+                ledger.disturbance(name, stormy, || {
+                    let outcome = staybox(args).outcome();
+                    let was_busy = outcome.stderr.contains("wait for it to finish");
+                    if was_busy { Ok(()) } else { exits_with(0, &outcome) }
+                });
+            }
+            choice => {
+                let (name, args) = match choice {
+                    94..96 => ("docker kill", &["kill"][..]),
+                    96..98 => ("docker pause", &["pause"][..]),
+                    _ => ("docker rm --force", &["rm", "--force"][..]),
+                };
+                ledger.disturbance(name, stormy, || {
+                    // The container may not be there, or not in a state to take it.
+                    let filter = format!("--filter=label=staybox.task={stormy}");
+                    let named = format!("--filter=name={stormy}-[0-9a-f]*$");
+                    let ids = fx.docker(["ps", "--quiet", &filter, &named]).outcome().stdout;
+                    fx.docker(args).args(ids.lines()).outcome();
+                    Ok(())
+                });
+            }
+        }
+    }
+
+    fn run_on_handle(
+        &mut self,
+        task: &'static str,
+        transport: &str,
+        script: &str,
+    ) -> Result<(), String> {
+        let builder = self.fx.builder().task(task).set("transport", transport);
+        let output = self.runtime.block_on(async {
+            if !self.handles.contains_key(task) {
+                self.handles.insert(task, builder.open().await?);
+            }
+            let output = self.handles[task].shell(script).output();
+            tokio::time::timeout(PATIENCE, output).await.expect("a call hangs")
+        });
+        match output {
+            Ok(output) if output.exit.success() => Ok(()),
+            failed => Err(format!("{failed:?}")),
+        }
+    }
+
+    fn check_one_container_per_task(&self) -> Result<(), String> {
+        let format = r#"--format={{.Label "staybox.task"}} {{.Label "staybox.record"}}"#;
+        let listed = self.fx.docker(["ps", format]).outcome();
+        let persistent = listed.stdout.lines().filter(|line| line.contains(r#""ephemeral":false"#));
+        let mut tasks: Vec<_> = persistent.filter_map(|line| line.split(' ').next()).collect();
+        tasks.sort_unstable();
+        if tasks.windows(2).any(|pair| pair[0] == pair[1]) {
+            self.ledger.violation(format!("a task has two running containers: {tasks:?}"));
+        }
+        exits_with(0, &listed)
+    }
+}

@@ -21,6 +21,8 @@ mod observe;
 mod options;
 mod pull;
 mod start;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::time::Duration;

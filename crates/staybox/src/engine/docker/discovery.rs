@@ -258,3 +258,6 @@ fn runtime_directory(env: Env) -> PathBuf {
     let usual = || format!("/run/user/{}", rustix::process::getuid().as_raw()).into();
     env("XDG_RUNTIME_DIR").map_or_else(usual, PathBuf::from)
 }
+
+#[cfg(test)]
+mod tests;

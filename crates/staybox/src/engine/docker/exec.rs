@@ -130,3 +130,51 @@ impl Demux {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    fn frame(stream: u8, payload: &[u8]) -> Vec<u8> {
+        [&[stream, 0, 0, 0], &(payload.len() as u32).to_be_bytes(), payload].concat()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn stdout_comes_out_whole_however_the_frames_are_cut(
+            frames in vec((1..=2_u8, vec(any::<u8>(), 0..300)), 0..20),
+            cut in 1..400_usize,
+        ) {
+            let mut wire: Vec<u8> = frames.iter().flat_map(|(to, bytes)| frame(*to, bytes)).collect();
+            let (mut demux, mut stdout) = (Demux::default(), Vec::<u8>::new());
+            for piece in wire.chunks_mut(cut) {
+                let kept = demux.strip(piece);
+                stdout.extend(&piece[..kept]);
+            }
+            let sent = frames.into_iter().filter(|(to, _)| *to == STDOUT).flat_map(|(_, it)| it);
+            prop_assert_eq!(stdout, sent.collect::<Vec<_>>());
+            prop_assert!(demux.complaint.len() <= MAX_COMPLAINT_BYTES);
+        }
+    }
+
+    #[tokio::test]
+    async fn stderr_is_an_error_only_if_there_was_no_output() {
+        async fn read(wire: Vec<u8>) -> io::Result<String> {
+            let (mut stdout, mut text) =
+                (Stdout { frames: &wire[..], demux: Demux::default() }, String::new());
+            stdout.read_to_string(&mut text).await.map(|_| text)
+        }
+        let complaint = frame(2, b"exec format error\n");
+        assert_eq!(read(complaint.clone()).await.unwrap_err().to_string(), "exec format error");
+        assert_eq!(read([complaint, frame(1, b"hello")].concat()).await.unwrap(), "hello");
+    }
+}

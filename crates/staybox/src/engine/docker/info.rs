@@ -137,3 +137,34 @@ impl Facts {
         }
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    const ROOT: Option<Peer> = Some(Peer { uid: 0, visible: true });
+
+    fn is_local(peer: Option<Peer>, change: impl FnOnce(&mut Info)) -> bool {
+        let here = Here { kernel: "6.1".into(), hostname: "desk".into(), uid: 1000 };
+        let mut info = Info { kernel_version: "6.1".into(), name: "desk".into(), ..Info::default() };
+        change(&mut info);
+        Facts::new(&info, false, peer, &here).description.local
+    }
+
+    #[test]
+    fn an_engine_is_local_only_if_its_containers_can_read_our_files() {
+        let option = |name: &'static str| {
+            move |info: &mut Info| info.security_options = Some(vec![format!("name={name}")])
+        };
+        assert!(is_local(ROOT, option("seccomp,profile=default")));
+        assert!(is_local(Some(Peer { uid: 1000, visible: true }), option("rootless")));
+
+        assert!(!is_local(Some(Peer { uid: 1001, visible: true }), option("rootless")));
+        assert!(!is_local(ROOT, option("userns")));
+        assert!(!is_local(None, |_| ()));
+        assert!(!is_local(Some(Peer { uid: 0, visible: false }), |_| ()));
+        assert!(!is_local(ROOT, |info| info.kernel_version = "6.2".into()));
+        assert!(!is_local(ROOT, |info| info.name = "colima".into()));
+        assert!(!is_local(ROOT, |info| info.operating_system = "Docker Desktop".into()));
+    }
+}

@@ -134,3 +134,40 @@ fn published_port(text: &str) -> Option<(String, Value)> {
         (format!("{port}/{protocol}"), json!({ "HostIp": address, "HostPort": host_port }))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host_config(spec: Value, podman: bool) -> Result<Value> {
+        let mut host = json!({});
+        apply(&serde_json::from_value(spec).unwrap(), podman, &mut host).map(|()| host)
+    }
+
+    #[test]
+    fn gpus_are_a_device_request_for_docker_and_cdi_names_for_podman() {
+        let spec = json!({ "gpus": "device=0,2" });
+        let request = json!([{ "DeviceIDs": ["0", "2"], "Capabilities": [["gpu"]] }]);
+        assert_eq!(host_config(spec.clone(), false).unwrap()["DeviceRequests"], request);
+        let names = json!([{ "PathOnHost": "nvidia.com/gpu=0" }, { "PathOnHost": "nvidia.com/gpu=2" }]);
+        assert_eq!(host_config(spec, true).unwrap()["Devices"], names);
+    }
+
+    #[test]
+    fn a_port_may_be_published_more_than_once() {
+        let spec = json!({ "extras": { "published_ports": ["80", "[::1]:8080:80", "53:53/udp"] } });
+        let expected = json!({
+            "80/tcp": [{ "HostIp": "", "HostPort": "" }, { "HostIp": "::1", "HostPort": "8080" }],
+            "53/udp": [{ "HostIp": "", "HostPort": "53" }],
+        });
+        assert_eq!(host_config(spec, false).unwrap()["PortBindings"], expected);
+    }
+
+    #[test]
+    fn a_bad_option_is_refused_with_its_form() {
+        for (key, bad) in [("devices", "/dev/a:/b:x"), ("ulimits", "nofile"), ("published_ports", "x")] {
+            let error = host_config(json!({ "extras": { key: [bad] } }), false).unwrap_err();
+            assert!(error.to_string().contains(bad) && error.hint().is_some(), "{error:#}");
+        }
+    }
+}

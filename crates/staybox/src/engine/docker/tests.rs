@@ -1,0 +1,237 @@
+//! A scripted engine shows what a real one cannot be made to.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use super::discovery::Endpoint;
+use super::*;
+use crate::engine::ENGINE_WENT_DOWN;
+use crate::notice::Notice;
+use crate::spec::Spec;
+
+const SHORT_DEADLINE: Duration = Duration::from_secs(1);
+
+enum Answer {
+    Json(u16, Value),
+    /// A line of a successful reply every tenth of the deadline, and then its end or silence.
+    Lines { lines: Vec<Value>, ends: bool },
+    Endless,
+    Silence,
+}
+
+struct Scripted {
+    docker: Docker,
+    /// The request lines, less the protocol.
+    requests: Arc<Mutex<Vec<String>>>,
+    _directory: tempfile::TempDir,
+}
+
+impl Scripted {
+    fn new(version: &'static str, deadline: Duration, script: fn(&str) -> Answer) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let socket = directory.path().join("engine.sock");
+        let listener = UnixListener::bind(&socket).unwrap();
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let log = requests.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(serve(stream, version, script, log.clone()));
+            }
+        });
+        let docker = Docker::new(Client::new(Endpoint::Unix(socket), deadline));
+        Self { docker, requests, _directory: directory }
+    }
+}
+
+async fn serve(
+    stream: UnixStream,
+    version: &str,
+    script: fn(&str) -> Answer,
+    log: Arc<Mutex<Vec<String>>>,
+) -> std::io::Result<()> {
+    let (mut stream, mut head) = (BufReader::new(stream), String::new());
+    while stream.read_line(&mut head).await? > 2 {}
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    stream.read_exact(&mut vec![0; length.unwrap_or(0)]).await?;
+    let request = head.split(" HTTP/").next().unwrap().to_owned();
+    log.lock().unwrap().push(request.clone());
+
+    let answer = if request == "GET /_ping" { Answer::Json(200, json!("OK")) } else { script(&request) };
+    let status = if let Answer::Json(status, _) = answer { status } else { 200 };
+    if !matches!(answer, Answer::Silence) {
+        let head = format!("HTTP/1.1 {status} X\r\napi-version: {version}\r\n\r\n");
+        stream.write_all(head.as_bytes()).await?;
+    }
+    match answer {
+        Answer::Json(_, body) => return stream.write_all(body.to_string().as_bytes()).await,
+        Answer::Lines { lines, ends } => {
+            for line in lines {
+                tokio::time::sleep(SHORT_DEADLINE / 10).await;
+                stream.write_all(format!("{line}\r\n").as_bytes()).await?;
+            }
+            if ends {
+                return Ok(());
+            }
+        }
+        Answer::Endless => loop {
+            stream.write_all(&[b' '; 1 << 16]).await?;
+        },
+        Answer::Silence => {}
+    }
+    std::future::pending().await
+}
+
+fn listener() -> (Notifier, Arc<Mutex<Vec<Notice>>>) {
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let sink = heard.clone();
+    (Notifier::new(move |notice| sink.lock().unwrap().push(notice)), heard)
+}
+
+fn downloading(current: u64) -> Value {
+    json!({ "status": "Downloading", "id": "a", "progressDetail": { "current": current, "total": 30 } })
+}
+
+#[tokio::test]
+async fn the_api_version_is_the_newest_that_both_sides_know() {
+    for (offered, spoken) in [("1.41", "1.41"), ("1.52", "1.44")] {
+        let engine = Scripted::new(offered, DEADLINE, |_| Answer::Json(404, json!({})));
+        assert_eq!(engine.docker.find("a/b").await.unwrap(), None);
+        let expected = ["GET /_ping".to_owned(), format!("GET /v{spoken}/containers/a%2Fb/json")];
+        assert_eq!(*engine.requests.lock().unwrap(), expected);
+    }
+    let ancient = Scripted::new("1.24", DEADLINE, |_| Answer::Silence);
+    assert_eq!(ancient.docker.find("a").await.unwrap_err().kind(), ErrorKind::Unsupported);
+}
+
+#[tokio::test]
+async fn an_engine_that_never_answers_is_named_in_time() {
+    let mute = Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Silence);
+    let halting = Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Lines { lines: vec![], ends: false });
+    let directory = tempfile::tempdir().unwrap();
+    let _deaf = UnixListener::bind(directory.path().join("s")).unwrap();
+    let deaf = Docker::new(Client::new(Endpoint::Unix(directory.path().join("s")), SHORT_DEADLINE));
+    let check = async |docker: &Docker| {
+        let error = docker.find("a").await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
+        assert!(error.to_string().contains(docker.address()), "{error}");
+        assert!(error.hint().unwrap().contains("restart"), "{error:#}");
+    };
+    tokio::join!(check(&mute.docker), check(&halting.docker), check(&deaf));
+}
+
+#[tokio::test]
+async fn an_endless_reply_is_cut_off_by_its_size() {
+    let engine = Scripted::new("1.44", DEADLINE, |_| Answer::Endless);
+    let error = engine.docker.list(&[]).await.unwrap_err();
+    assert!(format!("{error:#}").contains("limit"), "{error:#}");
+    let error = engine.docker.pull("image", &Notifier::default()).await.unwrap_err();
+    assert!(format!("{error:#}").contains("no end"), "{error:#}");
+}
+
+#[tokio::test]
+async fn a_pull_may_outlast_the_deadline_while_it_makes_progress() {
+    let engine = Scripted::new("1.44", SHORT_DEADLINE, |_| {
+        // It starts again half way, as after a broken connection.
+        let lines = (1..10).chain(5..15).map(downloading);
+        let end = json!({ "status": "Pull complete", "id": "a", "progressDetail": {} });
+        Answer::Lines { lines: lines.chain([end]).collect(), ends: true }
+    });
+    let (notifier, heard) = listener();
+    engine.docker.pull("registry.invalid:5000/slow", &notifier).await.unwrap();
+
+    assert!(engine.requests.lock().unwrap()[1].ends_with("slow&tag=latest"));
+    let heard = heard.lock().unwrap();
+    let reports = heard.iter().filter_map(|notice| match notice {
+        Notice::Pull(it) => Some((it.done_bytes, it.total_bytes, it.finished)),
+        _ => None,
+    });
+    let reports: Vec<_> = reports.collect();
+    assert!(reports.len() > 3 && reports.is_sorted(), "{reports:?}");
+    assert_eq!(reports.last(), Some(&(30, 30, true)));
+}
+
+#[tokio::test]
+async fn a_stalled_pull_times_out_and_ends_its_progress() {
+    let engine = Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Lines { lines: vec![downloading(1)], ends: false });
+    let (notifier, heard) = listener();
+    let error = engine.docker.pull("registry.invalid/stalls:1", &notifier).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TimedOut);
+    assert!(matches!(heard.lock().unwrap().last(), Some(Notice::Pull(it)) if it.finished));
+}
+
+#[tokio::test]
+async fn an_error_inside_a_successful_pull_reply_fails_the_pull() {
+    let engine = Scripted::new("1.44", DEADLINE, |_| {
+        let failure = json!({ "errorDetail": { "message": "unexpected EOF" } });
+        Answer::Lines { lines: vec![downloading(1), failure], ends: true }
+    });
+    let error = engine.docker.pull("registry.invalid/x", &Notifier::default()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Image);
+    assert!(format!("{error:#}").contains("unexpected EOF"), "{error:#}");
+}
+
+#[tokio::test]
+async fn an_image_name_cannot_steer_the_request() {
+    let engine = Scripted::new("1.44", DEADLINE, |_| Answer::Json(200, json!({})));
+    for name in ["", "../containers/x", "a/../b", "a?b=c", "a b", "a//b", &"x".repeat(600)] {
+        assert_eq!(engine.docker.has_image(name).await.unwrap_err().kind(), ErrorKind::Image);
+    }
+    assert!(engine.requests.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn each_limit_that_the_engine_dropped_is_named() {
+    let engine = Scripted::new("1.44", DEADLINE, |_| {
+        Answer::Json(200, json!({ "Id": "1", "HostConfig": { "Memory": 9, "PidsLimit": null } }))
+    });
+    let limits = Limits { millicpus: Some(500), memory_bytes: Some(9), pids: Some(64) };
+    let blueprint = Blueprint {
+        name: "box",
+        labels: &Default::default(),
+        spec: &Spec { image: "image".into(), limits, ..Spec::default() },
+        workspace: None,
+        serve: Default::default(),
+        host_mount: None,
+        fresh_image: false,
+    };
+    let (notifier, heard) = listener();
+    engine.docker.create(&blueprint, &notifier).await.unwrap();
+    let heard = format!("{:?}", heard.lock().unwrap());
+    assert!(heard.contains("cpus") && heard.contains("pids") && !heard.contains("memory"), "{heard}");
+}
+
+#[test]
+fn odd_accounts_of_a_container_are_read_on_the_safe_side() {
+    let read = |state: Value| {
+        let account = json!({ "State": state, "Config": { "Labels": null }, "Mounts": null });
+        Container::from(serde_json::from_value::<observe::Inspection>(account).unwrap())
+    };
+    for time in ["0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z", "soon", ""] {
+        let container = read(json!({ "Status": "exited", "ExitCode": 3, "FinishedAt": time }));
+        assert_eq!(container.phase, Phase::Exited(Some(3)));
+        assert_eq!(container.details.unwrap().finished, None);
+    }
+    assert_eq!(read(json!({ "Status": "hibernating" })).phase, Phase::Unsettled);
+    let rebooted = read(json!({ "Status": "created", "StartedAt": "2025-01-01T00:00:00.1+02:00" }));
+    assert_eq!(rebooted.phase, Phase::Exited(Some(ENGINE_WENT_DOWN)));
+}
+
+#[test]
+fn a_container_is_broken_only_if_a_fresh_one_might_start() {
+    let judge = |status: u16, message: &str, phase| {
+        let body = json!({ "message": message }).to_string().into();
+        let refusal = Reply { status: status.try_into().unwrap(), body, address: "here".into() };
+        start::judge(&refusal, "staybox-network", phase)
+    };
+    let stopped = Some(Phase::Exited(Some(0)));
+    assert!(matches!(judge(500, "already started", Some(Phase::Running)), Ok(Start::Started)));
+    assert!(matches!(judge(404, "No such container: 1", None), Ok(Start::LookAgain)));
+    assert!(matches!(judge(409, "marked for removal", stopped), Ok(Start::LookAgain)));
+    assert!(judge(404, "network lab not found", stopped).is_err());
+    assert!(judge(400, "bind source path does not exist: /x", stopped).is_err());
+    assert!(matches!(judge(500, "staybox-network: bad layer", stopped), Ok(Start::Broken(_))));
+    assert!(matches!(judge(400, "exec format error", None), Ok(Start::Broken(_))));
+}

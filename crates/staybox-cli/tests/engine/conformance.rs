@@ -1,6 +1,7 @@
 //! What holds on every engine. These tests reach an engine only through `support`.
 
 mod commands;
+mod engine;
 mod handles;
 mod opening;
 mod process_trees;

@@ -2,7 +2,9 @@
 
 mod adoption;
 mod commands;
+mod discovery;
 mod drift;
 mod failed_opens;
 mod private_engine;
+mod private_registry;
 mod sweeps;

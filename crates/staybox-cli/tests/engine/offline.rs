@@ -1,1 +1,3 @@
 //! What needs no engine.
+
+mod no_engine;

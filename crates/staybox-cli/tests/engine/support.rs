@@ -11,7 +11,7 @@ mod terminal;
 use std::time::{Duration, Instant};
 
 pub use engine::{Engine, Seen};
-pub use fixture::{Fixture, Transport, binary};
+pub use fixture::{Fixture, Transport, binary, engine_socket};
 pub use mode::Mode;
 pub use private_docker::PrivateDocker;
 pub use proxy::{Proxy, Then};

@@ -16,6 +16,12 @@ pub fn binary() -> PathBuf {
     std::env::var_os("STAYBOX_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_staybox").into()).into()
 }
 
+/// The path at which the Docker or Podman under test listens.
+pub fn engine_socket() -> String {
+    let url = std::env::var("STAYBOX_ENGINE").unwrap();
+    url.strip_prefix("unix://").expect("this test needs an engine on a Unix socket").to_owned()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
     Link,
@@ -119,6 +125,16 @@ impl Fixture {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         self.staybox(["run", "-c", script]).succeeds()
+    }
+
+    /// A value for `PATH` that finds a shell script under this name before anything else.
+    pub fn path_with_script(&self, name: &str, script: &str) -> String {
+        let directory = self.home().join("bin");
+        // Were this process to write it, another test's fork could hold it open, and busy.
+        let install =
+            r#"mkdir -p "$0" && printf '#!/bin/sh\n%s\n' "$2" >"$0/$1" && chmod +x "$0/$1""#;
+        self.command("sh").args(["-c", install]).arg(&directory).args([name, script]).succeeds();
+        format!("{}:{}", directory.display(), std::env::var("PATH").unwrap())
     }
 
     pub fn builder(&self) -> Builder {

@@ -146,7 +146,8 @@ mod tests {
 
     fn is_local(peer: Option<Peer>, change: impl FnOnce(&mut Info)) -> bool {
         let here = Here { kernel: "6.1".into(), hostname: "desk".into(), uid: 1000 };
-        let mut info = Info { kernel_version: "6.1".into(), name: "desk".into(), ..Info::default() };
+        let mut info =
+            Info { kernel_version: "6.1".into(), name: "desk".into(), ..Info::default() };
         change(&mut info);
         Facts::new(&info, false, peer, &here).description.local
     }

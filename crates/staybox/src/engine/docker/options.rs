@@ -149,7 +149,8 @@ mod tests {
         let spec = json!({ "gpus": "device=0,2" });
         let request = json!([{ "DeviceIDs": ["0", "2"], "Capabilities": [["gpu"]] }]);
         assert_eq!(host_config(spec.clone(), false).unwrap()["DeviceRequests"], request);
-        let names = json!([{ "PathOnHost": "nvidia.com/gpu=0" }, { "PathOnHost": "nvidia.com/gpu=2" }]);
+        let names =
+            json!([{ "PathOnHost": "nvidia.com/gpu=0" }, { "PathOnHost": "nvidia.com/gpu=2" }]);
         assert_eq!(host_config(spec, true).unwrap()["Devices"], names);
     }
 
@@ -165,7 +166,9 @@ mod tests {
 
     #[test]
     fn a_bad_option_is_refused_with_its_form() {
-        for (key, bad) in [("devices", "/dev/a:/b:x"), ("ulimits", "nofile"), ("published_ports", "x")] {
+        for (key, bad) in
+            [("devices", "/dev/a:/b:x"), ("ulimits", "nofile"), ("published_ports", "x")]
+        {
             let error = host_config(json!({ "extras": { key: [bad] } }), false).unwrap_err();
             assert!(error.to_string().contains(bad) && error.hint().is_some(), "{error:#}");
         }

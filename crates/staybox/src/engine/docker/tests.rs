@@ -17,7 +17,10 @@ const SHORT_DEADLINE: Duration = Duration::from_secs(1);
 enum Answer {
     Json(u16, Value),
     /// A line of a successful reply every tenth of the deadline, and then its end or silence.
-    Lines { lines: Vec<Value>, ends: bool },
+    Lines {
+        lines: Vec<Value>,
+        ends: bool,
+    },
     Endless,
     Silence,
 }
@@ -59,7 +62,8 @@ async fn serve(
     let request = head.split(" HTTP/").next().unwrap().to_owned();
     log.lock().unwrap().push(request.clone());
 
-    let answer = if request == "GET /_ping" { Answer::Json(200, json!("OK")) } else { script(&request) };
+    let answer =
+        if request == "GET /_ping" { Answer::Json(200, json!("OK")) } else { script(&request) };
     let status = if let Answer::Json(status, _) = answer { status } else { 200 };
     if !matches!(answer, Answer::Silence) {
         let head = format!("HTTP/1.1 {status} X\r\napi-version: {version}\r\n\r\n");
@@ -109,7 +113,8 @@ async fn the_api_version_is_the_newest_that_both_sides_know() {
 #[tokio::test]
 async fn an_engine_that_never_answers_is_named_in_time() {
     let mute = Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Silence);
-    let halting = Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Lines { lines: vec![], ends: false });
+    let halting =
+        Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Lines { lines: vec![], ends: false });
     let directory = tempfile::tempdir().unwrap();
     let _deaf = UnixListener::bind(directory.path().join("s")).unwrap();
     let deaf = Docker::new(Client::new(Endpoint::Unix(directory.path().join("s")), SHORT_DEADLINE));
@@ -155,7 +160,10 @@ async fn a_pull_may_outlast_the_deadline_while_it_makes_progress() {
 
 #[tokio::test]
 async fn a_stalled_pull_times_out_and_ends_its_progress() {
-    let engine = Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Lines { lines: vec![downloading(1)], ends: false });
+    let engine = Scripted::new("1.44", SHORT_DEADLINE, |_| Answer::Lines {
+        lines: vec![downloading(1)],
+        ends: false,
+    });
     let (notifier, heard) = listener();
     let error = engine.docker.pull("registry.invalid/stalls:1", &notifier).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::TimedOut);
@@ -200,7 +208,10 @@ async fn each_limit_that_the_engine_dropped_is_named() {
     let (notifier, heard) = listener();
     engine.docker.create(&blueprint, &notifier).await.unwrap();
     let heard = format!("{:?}", heard.lock().unwrap());
-    assert!(heard.contains("cpus") && heard.contains("pids") && !heard.contains("memory"), "{heard}");
+    assert!(
+        heard.contains("cpus") && heard.contains("pids") && !heard.contains("memory"),
+        "{heard}"
+    );
 }
 
 #[test]

@@ -44,7 +44,8 @@ fn a_context_brings_its_own_certificates() {
     let certificates = config.path().join("contexts/tls").join(id).join("docker");
     fs::create_dir_all(&certificates).unwrap();
     let variables = [("DOCKER_CONFIG", config.path().to_str().unwrap()), ("DOCKER_CONTEXT", "far")];
-    let expected = Endpoint::Tcp { host: "far".into(), port: 2376, certificates: Some(certificates) };
+    let expected =
+        Endpoint::Tcp { host: "far".into(), port: 2376, certificates: Some(certificates) };
     assert_eq!(found(None, &variables).unwrap(), expected);
 }
 

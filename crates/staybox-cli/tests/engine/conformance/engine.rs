@@ -1,0 +1,67 @@
+//! What each engine must make of a request for a container.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use crate::support::*;
+
+#[test]
+fn a_sandbox_has_few_privileges_and_the_limits_that_were_not_warned_of() {
+    let fixture = Fixture::new().with("image", image::BUSYBOX);
+    let script = "grep -E '^(CapBnd|NoNewPrivs)' /proc/self/status
+        cd /sys/fs/cgroup
+        cat memory.max memory/memory.limit_in_bytes pids.max pids/pids.max 2>/dev/null
+        cat cpu.max cpu/cpu.cfs_quota_us 2>/dev/null; true";
+    let limits = ["--memory=128m", "--pids=77", "--cpus=0.5"];
+    let Outcome { code, stdout, stderr, .. } =
+        fixture.staybox(["run", "-c", script]).args(limits).outcome();
+    assert_eq!(code, 0, "{stderr}");
+    // CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID and SETUID.
+    assert!(stdout.starts_with("CapBnd:\t00000000000000eb\nNoNewPrivs:\t1\n"), "{stdout}");
+
+    let engine = fixture.engine();
+    for (name, value, applies) in [
+        ("memory", "134217728", engine.limits_memory()),
+        ("cpus", "50000", engine.limits_memory()),
+        ("pids", "77", engine.limits_pids()),
+    ] {
+        assert_eq!(
+            stdout.split_whitespace().any(|word| word == value),
+            applies,
+            "{name}: {stdout}"
+        );
+        assert_eq!(stderr.contains(name), !applies, "{name}: {stderr}");
+    }
+}
+
+#[test]
+fn files_written_in_a_mount_as_the_host_user_belong_to_the_caller() {
+    let fixture = Fixture::new().with("image", image::NOPASSWD).with("user", "host");
+    let shared = fixture.home().join("a folder, with \"oddities\"");
+    fs::create_dir(&shared).unwrap();
+    let mut touch = fixture.staybox(["run", "-c", "touch /shared/made"]);
+    touch.arg(format!("--mount={}:/shared", shared.display()));
+    if !fixture.engine().is_local() {
+        assert!(touch.refuses().contains("staybox cp"));
+        return;
+    }
+    touch.succeeds();
+    let (made, own) = (shared.join("made").metadata().unwrap(), shared.metadata().unwrap());
+    assert_eq!((made.uid(), made.gid()), (own.uid(), own.gid()));
+}
+
+#[test]
+fn the_host_image_has_the_hosts_programs_and_cannot_change_them() {
+    let fixture = Fixture::new().with("image", "host");
+    if !fixture.engine().is_local() {
+        assert!(fixture.staybox(["up"]).refuses().contains("`host`"));
+        return;
+    }
+    // On Debian, `awk` is found through /etc/alternatives.
+    let script = "/usr/bin/env --version | awk 'NR == 1'";
+    assert_eq!(fixture.sh(script), fixture.command("sh").args(["-c", script]).succeeds());
+    let writable = "for path in /usr /etc/alternatives /tmp ~ /workspace; do
+        [ ! -w $path ] || echo $path; done; ls /etc/shadow /etc/ssl/private 2>/dev/null; true";
+    assert_eq!(fixture.sh(writable), "/tmp\n/root\n/workspace");
+    assert_eq!(fixture.staybox(["status", "--json"]).json()["image"], "host");
+}

@@ -1,5 +1,8 @@
 //! One request to a guest, from the host's side.
 
+#[cfg(test)]
+mod tests;
+
 use staybox_protocol::{Inbox, Item, Reply, Request, Sender, Stream, WireError};
 use tokio::time::timeout;
 

@@ -1,9 +1,12 @@
 //! What holds on every engine. These tests reach an engine only through `support`.
 
 mod commands;
+mod cp;
 mod engine;
+mod files;
 mod handles;
 mod opening;
+mod ports;
 mod process_trees;
 mod sleep_and_sweep;
 mod terminal;

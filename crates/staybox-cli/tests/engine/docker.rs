@@ -5,6 +5,8 @@ mod commands;
 mod discovery;
 mod drift;
 mod failed_opens;
+mod files;
+mod misbehaving_guest;
 mod private_engine;
 mod private_registry;
 mod sweeps;

@@ -1,3 +1,4 @@
 //! What needs no engine.
 
+mod cp;
 mod no_engine;

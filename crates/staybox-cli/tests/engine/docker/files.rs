@@ -1,0 +1,105 @@
+//! Files and ports: what needs a mount, a look at memory, or time.
+
+use std::fs::{self, File};
+
+use rustix::process::Signal;
+use staybox::ErrorKind;
+
+use crate::support::*;
+
+/// The most that a process has ever had resident, in KiB, given its `/proc/PID/status`.
+fn peak_memory(status: &str) -> Option<u64> {
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    line.trim_end_matches("kB").trim().parse().ok()
+}
+
+/// Copies, and gives the command's peak memory when it was last seen.
+fn copy_measured(fixture: &Fixture, source: &str, destination: &str) -> u64 {
+    let (copy, mut peak) = (fixture.staybox(["cp", source, destination]).start(), 0);
+    let status = format!("/proc/{}/status", copy.id());
+    eventually("it has ended", || {
+        peak_memory(&fs::read_to_string(&status).unwrap()).map(|now| peak = now).is_none()
+    });
+    let outcome = copy.finish();
+    assert!(outcome.code == 0 && peak > 0, "{outcome:?}");
+    peak
+}
+
+#[test]
+fn memory_does_not_grow_with_what_is_copied() {
+    let fixture = Fixture::new().with("image", image::BUSYBOX);
+    let tree = fixture.home().join("tree");
+    fs::create_dir(&tree).unwrap();
+    File::create(tree.join("large")).unwrap().set_len(256 << 20).unwrap();
+    (0..5000).for_each(|n| fs::write(tree.join(n.to_string()), "small").unwrap());
+    fixture.sh("true");
+    for (source, destination) in [("tree", ":"), (":tree", "back")] {
+        let peak = copy_measured(&fixture, source, destination);
+        assert!(peak < 48 << 10, "{peak} KiB");
+    }
+    assert_eq!(fixture.home().join("back").read_dir().unwrap().count(), 5001);
+    assert_eq!(fixture.home().join("back/large").metadata().unwrap().len(), 256 << 20);
+    let guest = peak_memory(&fixture.sh("cat /proc/1/status")).unwrap();
+    assert!(guest < 8 << 10, "{guest} KiB");
+}
+
+#[test]
+fn an_interrupted_copy_leaves_the_old_file_and_nothing_else() {
+    let fixture = Fixture::new().with("image", image::BUSYBOX);
+    let setup = "mkdir to; echo old > to/file; truncate -s 64G huge";
+    let (here, there) =
+        (&|script: &str| fixture.command("sh").args(["-c", script]).succeeds(), &|script: &str| {
+            fixture.sh(script)
+        });
+    let sides: [(_, _, &dyn Fn(&str) -> String); 2] =
+        [("huge", ":to/file", there), (":huge", "to/file", here)];
+    here(setup);
+    there(setup);
+    for (source, destination, at_destination) in sides {
+        let copy = fixture.staybox(["cp", source, destination]).start();
+        eventually("it has begun", || at_destination("ls -A to") != "file");
+        copy.signal(Signal::INT);
+        assert_eq!(copy.finish().code, 130);
+        eventually("it has cleaned up", || at_destination("ls -A to") == "file");
+        assert_eq!(at_destination("cat to/file"), "old");
+    }
+}
+
+#[tokio::test]
+async fn mounts_are_written_in_place_and_not_removed_with_their_parent() {
+    let fixture = Fixture::new().with("image", image::BUSYBOX);
+    let (file, folder) = (fixture.home().join("file"), fixture.home().join("folder"));
+    fs::write(&file, "the old content").unwrap();
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("kept"), "").unwrap();
+    let builder = fixture
+        .builder()
+        .mount(format!("{}:/etc/mounted", file.display()))
+        .mount(format!("{}:/etc/read-only:ro", file.display()))
+        .mount(format!("{}:/parent/folder", folder.display()));
+    let sandbox = builder.open().await.unwrap();
+    sandbox.write_file("/etc/mounted", "new").await.unwrap();
+    let refused = sandbox.write_file("/etc/read-only", "").await.unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::PermissionDenied);
+    assert_eq!(fs::read_to_string(&file).unwrap(), "new");
+    assert!(sandbox.remove_tree("/parent").await.is_err());
+    assert!(folder.join("kept").exists());
+
+    fixture.sh("truncate -s 257M huge");
+    assert_eq!(sandbox.read_file("huge").await.unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[tokio::test]
+async fn a_forwarder_keeps_the_sandbox_awake_for_as_long_as_it_lives() {
+    let fixture = Fixture::new().with("image", image::BUSYBOX).with("lifetime_seconds", "1");
+    let is_running =
+        |name: String| fixture.containers().iter().any(|it| it.name == name && it.is_running());
+    let forwarding = fixture.builder().task("forwarding").open().await.unwrap();
+    let forwarder = forwarding.forward(0, 80).await.unwrap();
+    // This one has been idle for less time, and so is the clock.
+    let idle = fixture.builder().task("idle").open().await.unwrap();
+    eventually_async("the idle one sleeps", async || !is_running(idle.name())).await;
+    assert!(is_running(forwarding.name()));
+    drop(forwarder);
+    eventually_async("the other one sleeps", async || !is_running(forwarding.name())).await;
+}

@@ -81,7 +81,7 @@ pub(crate) trait Engine: Send + Sync {
 
     /// Starts it, or waits for it to start. A cause that a fresh container would share (a missing
     /// mount or network, a pod that cannot be scheduled) or a timeout is an `Err`.
-    async fn start(&self, container: &Container) -> Result<Start>;
+    async fn start(&self, container: &Container, notifier: &Notifier) -> Result<Start>;
 
     /// Thaws it. Succeeds too if it is no longer paused, or gone.
     async fn unpause(&self, container: &Container) -> Result<()>;

@@ -2,10 +2,12 @@
 //!
 //! - `conformance`: what holds on every engine. It runs on Docker, Podman and Kubernetes.
 //! - `docker`: what needs Docker itself, or is too slow to run on every engine.
+//! - `kubernetes`: what needs the cluster of `scripts/rigs/kubernetes`.
 //! - `offline`: what needs no engine.
 
 mod conformance;
 mod docker;
+mod kubernetes;
 mod offline;
 #[allow(dead_code, unused_imports)]
 mod support;

@@ -1,5 +1,6 @@
 //! What the tests share: a fixture, ways to run and to wait, and a look behind staybox's back.
 
+pub mod cluster;
 mod engine;
 mod fixture;
 mod mode;

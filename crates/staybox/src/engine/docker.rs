@@ -181,7 +181,7 @@ impl Engine for Docker {
         }
     }
 
-    async fn start(&self, container: &Container) -> Result<Start> {
+    async fn start(&self, container: &Container, _: &Notifier) -> Result<Start> {
         let reply = self.client.call(act(container, "start")).await?;
         if reply.is_ok() {
             return Ok(Start::Started);

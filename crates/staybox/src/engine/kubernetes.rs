@@ -128,8 +128,8 @@ impl Engine for Kubernetes {
         Ok(true)
     }
 
-    async fn start(&self, container: &Container) -> Result<Start> {
-        startup::wait(&self.cluster, container).await
+    async fn start(&self, container: &Container, notifier: &Notifier) -> Result<Start> {
+        startup::wait(&self.cluster, container, notifier).await
     }
 
     async fn unpause(&self, _: &Container) -> Result<()> {
@@ -178,7 +178,7 @@ impl Engine for Kubernetes {
         let mut seen = container.clone();
         for _ in 0..REMOVAL_ATTEMPTS {
             let revision = seen.details.and_then(|details| details.revision);
-            let idle = matches!(seen.phase, Phase::Created | Phase::Exited(_));
+            let idle = matches!(seen.phase, Phase::Created | Phase::Exited(_) | Phase::Dead);
             match seen.phase {
                 Phase::Removing => return Ok(Removal::Gone),
                 _ if force || (idle && revision.is_some()) => {}
@@ -194,6 +194,8 @@ impl Engine for Kubernetes {
                 ..DeleteParams::default()
             };
             if self.cluster.delete::<Pod>(&seen.name, &params).await? {
+                // One watch, where the caller would have to ask again and again.
+                self.cluster.wait_until_gone::<Pod>(&seen.name, Some(&container.id)).await?;
                 return Ok(Removal::Removed);
             }
             match self.refresh(container).await? {

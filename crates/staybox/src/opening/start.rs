@@ -68,7 +68,7 @@ impl Opening<'_> {
         }
 
         let offer = self.offer_link(it, &description);
-        let started = match engine.start(&it.container).await {
+        let started = match engine.start(&it.container, &self.context.notifier).await {
             // Unlike a user's mount, this one is not part of a fresh container's needs.
             Err(error) if is_about_host_mount(it, &error, mount_is_lost) => Start::Broken(error),
             started => started?,

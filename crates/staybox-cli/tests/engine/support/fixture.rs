@@ -9,7 +9,7 @@ use staybox::Builder;
 use tempfile::TempDir;
 
 use super::engine::rows_of;
-use super::{Engine, PrivateDocker, Run, Seen, eventually, image};
+use super::{Engine, PrivateDocker, Run, Seen, cluster, eventually, image};
 
 /// The `staybox` command.
 pub fn binary() -> PathBuf {
@@ -151,6 +151,7 @@ impl Fixture {
 
     pub fn kubectl<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
         let mut command = self.command("kubectl");
+        command.args(self.settings.get("kubernetes_namespace").map(|name| format!("-n={name}")));
         command.args(args);
         command
     }
@@ -186,18 +187,25 @@ impl Fixture {
 
     #[track_caller]
     pub fn labels(&self, name: &str) -> serde_json::Value {
-        let part = if self.engine() == Engine::Kubernetes { "metadata" } else { "Config" };
-        let mut part = self.inspect(name)[part].take();
-        part[if self.engine() == Engine::Kubernetes { "labels" } else { "Labels" }].take()
+        let mut all = self.inspect(name);
+        if self.engine() != Engine::Kubernetes {
+            return all["Config"]["Labels"].take();
+        }
+        // Values that a pod's label cannot hold are in annotations.
+        let mut labels = all["metadata"]["labels"].take();
+        for (key, value) in all["metadata"]["annotations"].as_object().into_iter().flatten() {
+            labels[key] = value.clone();
+        }
+        labels
     }
 
-    /// Ends it with no warning. A container stays, stopped; a pod can only be deleted.
+    /// Ends it with no warning. It stays, stopped.
     #[track_caller]
     pub fn kill_container(&self, name: &str) {
-        if self.engine() == Engine::Kubernetes {
-            return self.remove_container(name);
-        }
-        self.docker(["kill", name]).succeeds();
+        match self.engine() {
+            Engine::Kubernetes => cluster::kill(&self.inspect(name)).succeeds(),
+            _ => self.docker(["kill", name]).succeeds(),
+        };
         eventually("it has stopped", || {
             !self.containers().iter().any(|it| it.name == name && it.is_running())
         });

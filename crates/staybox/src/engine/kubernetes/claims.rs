@@ -13,7 +13,7 @@ pub(super) async fn ensure(cluster: &Cluster, claim: &Claim) -> Result<()> {
     let name = claim.name_any();
     match cluster.get::<Claim>(&name).await? {
         Some(found) if found.metadata.deletion_timestamp.is_none() => return Ok(()),
-        Some(purged) => wait_until_gone(cluster, &purged).await?,
+        Some(purged) => cluster.wait_until_gone::<Claim>(&name, purged.uid().as_deref()).await?,
         None => {}
     }
     cluster.post(claim).await.map(drop)
@@ -38,11 +38,6 @@ pub(super) async fn remove(cluster: &Cluster, name: &str) -> Result<bool> {
     let preconditions = Some(Preconditions { uid: claim.uid(), resource_version: None });
     let params = DeleteParams { preconditions, ..DeleteParams::default() };
     let deleted = cluster.delete::<Claim>(name, &params).await?;
-    wait_until_gone(cluster, &claim).await?;
+    cluster.wait_until_gone::<Claim>(name, claim.uid().as_deref()).await?;
     Ok(deleted)
-}
-
-async fn wait_until_gone(cluster: &Cluster, claim: &Claim) -> Result<()> {
-    let gone = |now: Option<&Claim>| now.is_none_or(|now| now.uid() != claim.uid());
-    cluster.wait_until(&claim.name_any(), "to be deleted", gone).await
 }

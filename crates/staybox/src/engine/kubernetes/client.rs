@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hyper::header::{HeaderValue, USER_AGENT};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
@@ -14,6 +15,8 @@ use tower::{BoxError, ServiceBuilder};
 use crate::settings::KubernetesSettings;
 use crate::{Error, ErrorKind, Result};
 
+/// Tells staybox's calls from others in an audit log.
+const AGENT: &str = concat!("staybox/", env!("CARGO_PKG_VERSION"));
 /// How long a connection may be silent before the kernel asks whether its peer is still there.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -36,6 +39,7 @@ pub(super) fn configure(settings: &KubernetesSettings) -> Result<Config> {
         config.default_namespace.clone_from(namespace);
     }
     check_namespace(&config.default_namespace)?;
+    config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
     Ok(config)
 }
 

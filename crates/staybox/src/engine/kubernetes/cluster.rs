@@ -250,6 +250,11 @@ impl Cluster {
         Ok(self.call(&format!("watch {}", noun::<K>(name)), watch).await?)
     }
 
+    pub async fn wait_until_gone<K: Kind>(&self, name: &str, uid: Option<&str>) -> Result<()> {
+        let gone = |now: Option<&K>| now.is_none_or(|now| now.meta().uid.as_deref() != uid);
+        self.wait_until(name, "to be deleted", gone).await
+    }
+
     /// Waits for the object with this name, or its absence, to be as `done` wants.
     pub async fn wait_until<K: Kind>(
         &self,

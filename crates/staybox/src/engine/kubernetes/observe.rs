@@ -16,7 +16,7 @@ pub(super) fn container(pod: &Pod) -> Container {
     let image = containers.filter(|it| it.name == CONTAINER).find_map(|it| it.image.clone());
     let phase = phase(pod);
     let details = Details {
-        finished: matches!(phase, Phase::Exited(_)).then(|| finished(pod)).flatten(),
+        finished: matches!(phase, Phase::Exited(_) | Phase::Dead).then(|| finished(pod)).flatten(),
         out_of_memory: ending(pod).is_some_and(|it| it.reason.as_deref() == Some("OOMKilled")),
         network: labels.get(NETWORK_LABEL).map_or(DEFAULT_NETWORK, String::as_str).to_owned(),
         revision: pod.resource_version(),
@@ -44,7 +44,9 @@ pub(super) fn phase(pod: &Pod) -> Phase {
     }
     let runs = sandbox(pod).and_then(|it| it.state.as_ref()?.running.as_ref()).is_some();
     match pod.status.as_ref().and_then(|status| status.phase.as_deref()) {
-        Some("Succeeded" | "Failed") => Phase::Exited(None),
+        Some("Succeeded") => Phase::Exited(None),
+        // Its node refused it, or its init container failed.
+        Some("Failed") => Phase::Dead,
         Some("Pending" | "Running") if runs => Phase::Running,
         Some("Pending") => Phase::Created,
         _ => Phase::Unsettled,
@@ -98,7 +100,7 @@ pub(super) mod tests {
         assert_eq!(seen("Running", json!({ "running": {} })), Phase::Running);
         let ended = json!({ "terminated": { "exitCode": 0 } });
         assert_eq!(seen("Running", ended), Phase::Exited(Some(0)));
-        assert_eq!(seen("Failed", json!({ "waiting": {} })), Phase::Exited(None));
+        assert_eq!(seen("Failed", json!({ "waiting": {} })), Phase::Dead);
         assert_eq!(seen("Unknown", json!({ "running": {} })), Phase::Unsettled);
         assert_eq!(seen("Running", json!({})), Phase::Unsettled);
     }

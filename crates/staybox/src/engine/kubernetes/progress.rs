@@ -31,7 +31,7 @@ pub(super) fn verdict(pod: &Pod) -> Verdict {
         Phase::Removing | Phase::Exited(Some(0)) => Verdict::Over,
         _ => match (statuses(pod).find_map(|it| container_failure(pod, it)), phase) {
             (Some(error), _) => Verdict::Failed(error),
-            (None, Phase::Exited(_)) => {
+            (None, Phase::Exited(_) | Phase::Dead) => {
                 let status = pod.status.clone().unwrap_or_default();
                 Verdict::Failed(failed(pod).caused_by(words(&status.reason, &status.message)))
             }
@@ -96,12 +96,10 @@ pub(super) fn patience(pod: &Pod, events: &[Event]) -> Duration {
 /// The error for a pod whose patience has run out. `events` are oldest first.
 pub(super) fn stalled(pod: &Pod, events: &[Event], waited: Duration) -> Error {
     let name = pod.name_any();
-    let latest = |wanted: &dyn Fn(&Event) -> bool| {
-        events.iter().rfind(|it| wanted(it)).map(|it| words(&it.reason, &it.message))
-    };
     let Some(why) = unschedulable(pod) else {
-        let said = latest(&|it| it.type_.as_deref() == Some("Warning") && !is_scheduling(it));
-        let said = said.or_else(|| latest(&|_| true));
+        let said =
+            latest(events, |it| it.type_.as_deref() == Some("Warning") && !is_scheduling(it));
+        let said = said.or_else(|| latest(events, |_| true));
         let message = format!("pod {name} has not started after {} s", waited.as_secs());
         return Error::new(ErrorKind::TimedOut, message)
             .caused_by(said.unwrap_or_else(|| "the cluster gives no reason".to_owned()))
@@ -114,11 +112,16 @@ pub(super) fn stalled(pod: &Pod, events: &[Event], waited: Duration) -> Error {
             super::manifest::ARCHITECTURE
         ));
     }
-    let about_claim = latest(&|it| it.involved_object.kind.as_deref() != Some("Pod"));
+    let about_claim = latest(events, |it| it.involved_object.kind.as_deref() != Some("Pod"));
     error.caused_by(about_claim.map_or(why.to_owned(), |said| format!("{why} {said}"))).with_hint(
         "check `kubernetes_storage_class` and `_size`; a claim keeps those it was made with, until \
          `staybox rm --purge` deletes it",
     )
+}
+
+/// What the last of the wanted events says.
+pub(super) fn latest(events: &[Event], wanted: impl Fn(&Event) -> bool) -> Option<String> {
+    events.iter().rfind(|it| wanted(it)).map(|it| words(&it.reason, &it.message))
 }
 
 fn is_scheduling(event: &Event) -> bool {

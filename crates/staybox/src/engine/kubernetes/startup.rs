@@ -14,11 +14,17 @@ use super::delivery;
 use super::progress::{self, Verdict};
 use crate::Result;
 use crate::engine::{Container, DEADLINE, Start};
+use crate::notice::Notifier;
 
 /// Only a pod that stays as it is for this long costs more calls than the watch.
 const QUIET: Duration = Duration::from_secs(5);
 
-pub(super) async fn wait(cluster: &Cluster, container: &Container) -> Result<Start> {
+pub(super) async fn wait(
+    cluster: &Cluster,
+    container: &Container,
+    notifier: &Notifier,
+) -> Result<Start> {
+    let mut has_explained = false;
     let known = container.details.as_ref().and_then(|details| details.revision.clone());
     let mut states = pin!(cluster.follow::<Pod>(&container.name, known));
     let mut latest = None;
@@ -49,6 +55,10 @@ pub(super) async fn wait(cluster: &Cluster, container: &Container) -> Result<Sta
             if patience == progress::WORK_PATIENCE {
                 // When that work ends, the next step gets a full deadline.
                 advanced = Instant::now();
+                if !std::mem::replace(&mut has_explained, true) {
+                    let doing = progress::latest(&events, |_| true).unwrap_or_default();
+                    notifier.warn(format!("still waiting for pod {}: {doing}", container.name));
+                }
             }
             if advanced.elapsed() >= patience || began.elapsed() >= progress::WORK_PATIENCE {
                 return Err(progress::stalled(&pod, &events, began.elapsed()));

@@ -1,0 +1,4 @@
+mod connection;
+mod failures;
+mod lifecycle;
+mod pod;

@@ -10,3 +10,4 @@ mod misbehaving_guest;
 mod private_engine;
 mod private_registry;
 mod sweeps;
+mod switches;

@@ -1,4 +1,5 @@
 //! What needs no engine.
 
+mod config;
 mod cp;
 mod no_engine;

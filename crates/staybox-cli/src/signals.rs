@@ -11,7 +11,8 @@ use crate::failure::Failure;
 pub(crate) struct Termination {
     interrupt: Signal,
     terminate: Signal,
-    hangup: Signal,
+    /// Absent under `nohup`.
+    hangup: Option<Signal>,
 }
 
 impl Termination {
@@ -22,18 +23,28 @@ impl Termination {
         Ok(Self {
             interrupt: catch(SignalKind::interrupt())?,
             terminate: catch(SignalKind::terminate())?,
-            hangup: catch(SignalKind::hangup())?,
+            hangup: (!ignores_hangup()).then(|| catch(SignalKind::hangup())).transpose()?,
         })
     }
 
     /// Waits for one of them, and gives its number. It is cancel safe.
     pub(crate) async fn next(&mut self) -> i32 {
+        let hangup = async { self.hangup.as_mut()?.recv().await };
         let kind = tokio::select! {
             _ = self.interrupt.recv() => SignalKind::interrupt(),
             _ = self.terminate.recv() => SignalKind::terminate(),
-            _ = self.hangup.recv() => SignalKind::hangup(),
+            Some(()) = hangup => SignalKind::hangup(),
         };
         kind.as_raw_value()
+    }
+}
+
+fn ignores_hangup() -> bool {
+    // SAFETY: zeroes are a valid action, and with no new one given the call only reads the old.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -30,6 +30,8 @@ use crate::{descriptors, signals};
 
 /// How long each round of killing waits for the tree to be empty. In all, about five seconds.
 const KILL_ROUNDS_MILLIS: [u64; 8] = [20, 40, 80, 160, 320, 640, 1280, 2560];
+/// Each counts against the limit of processes.
+const MOST_IDLE_HELPERS: usize = 8;
 
 /// Exactly what to execute.
 #[derive(Serialize, Deserialize)]
@@ -143,7 +145,10 @@ impl Helpers {
     }
 
     fn release(&self, helper: Helper) {
-        self.idle.borrow_mut().push(helper);
+        let mut idle = self.idle.borrow_mut();
+        if idle.len() < MOST_IDLE_HELPERS {
+            idle.push(helper);
+        }
     }
 
     /// Gives the order to an idle helper, or else to a new one.

@@ -25,6 +25,7 @@ fn a_command_that_is_cut_short_leaves_nothing() {
         ctrl_c_kills_the_tree(&fx);
         a_killed_client_takes_the_tree_along(&fx);
         a_terminated_command_may_clean_up(&fx);
+        nohup_is_respected(&fx);
         orphans_are_reaped(&fx);
 
         assert_eq!(neighbour.finish().stdout, "untouched\n");
@@ -68,6 +69,14 @@ fn a_terminated_command_may_clean_up(fx: &Fixture) {
     run.signal(Signal::TERM);
     let out = run.finish();
     assert_eq!((out.code, out.stdout.as_str()), (143, "tidied\n"));
+}
+
+fn nohup_is_respected(fx: &Fixture) {
+    let mut nohup = fx.command("nohup");
+    let mut run = nohup.arg(binary()).args(["run", "-c", "echo ready; read; echo on"]).start();
+    assert_eq!(run.line(), "ready");
+    run.signal(Signal::HUP);
+    assert_eq!(run.finish().stdout, "on\n");
 }
 
 fn orphans_are_reaped(fx: &Fixture) {

@@ -63,8 +63,10 @@ impl Config {
     pub fn list(&self) -> Result<Vec<Setting>> {
         let sources = self.sources()?;
         let theirs = hermes::KEYS.iter().filter(|_| sources.hermes.is_some());
-        let is_shown =
-            |key: &&Key| sources.winner(key.name).is_none_or(|it| it.key.name == key.name);
+        let is_shown = |key: &&Key| match sources.winner(key.name) {
+            Some(entry) => entry.key.name == key.name,
+            None => sources.hermes.is_none() || !hermes::decides(key),
+        };
         let rows = KEYS.iter().filter(is_shown).chain(theirs).map(|key| {
             let setting = Setting::of(key, &sources);
             Setting { value: form::masked(&key.kind, setting.value), ..setting }

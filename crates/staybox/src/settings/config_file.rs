@@ -63,15 +63,16 @@ pub(super) fn parse<'a>(text: &'a str, path: &Path) -> Result<Document<&'a str>>
         // The parser's own report would show the line, which may hold a secret.
         let offset = error.span().map_or(0, |span| span.start);
         let line = line_at(text, offset);
-        let written = text.lines().nth(line - 1).and_then(|line| line.split_once('='));
-        let key = written.and_then(|(name, _)| table::find(name.trim()));
+        let written = text.lines().nth(line - 1).unwrap_or_default();
+        let key = written.split_once('=').and_then(|(name, _)| table::find(name.trim()));
         let at_key = key.map(|key| format!(" (`{}`)", key.name)).unwrap_or_default();
         invalid(
             format!("line {line}{at_key} of {} is not TOML: {}", path.display(), error.message()),
-            r#"write each key once, as `key = "value"`; TOML has no null, so leave such a key out"#,
+            syntax_hint(written),
         )
     })?;
-    match document.get("version").map(Item::as_integer) {
+    let number = |item: &Item| item.as_integer().or_else(|| item.as_str()?.parse().ok());
+    match document.get("version").map(number) {
         None | Some(Some(VERSION)) => Ok(document),
         Some(Some(newer @ VERSION..)) => Err(invalid(
             format!("{} has `version = {newer}`, and this staybox reads {VERSION}", path.display()),
@@ -81,6 +82,18 @@ pub(super) fn parse<'a>(text: &'a str, path: &Path) -> Result<Document<&'a str>>
             format!("bad value for `version` in {}", path.display()),
             format!("write `version = {VERSION}`"),
         )),
+    }
+}
+
+fn syntax_hint(line: &str) -> &'static str {
+    if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        "the line has a non-breaking space or a curly quote: type a plain one"
+    } else if line.contains('\r') {
+        "end lines with LF or CRLF"
+    } else if line.trim_end().ends_with('=') || line.trim_end().ends_with("null") {
+        "TOML has no null: remove the line to get the default"
+    } else {
+        r#"write each key once, as `key = "value"`"#
     }
 }
 

@@ -290,7 +290,7 @@ fn list_shows_the_keys_that_count_and_no_secret() {
     let config = world.config(hermes());
     let list = config.list().unwrap();
     let shown = |key| list.iter().find(|it| it.key == key).map(ToString::to_string);
-    assert_eq!(shown("image"), None);
+    assert_eq!([shown("image"), shown("mounts")], [None, None]);
     assert_eq!(shown("retention_seconds").unwrap(), "604800");
     assert_eq!(shown("terminal.docker_env").unwrap(), r#"{"D":"***"}"#);
     let masked = r#"["-e","A=***","-eB=***","--env=C=***","-e","USER"]"#;

@@ -67,7 +67,7 @@ fn a_file_is_read_however_it_was_saved() {
     for settings in saved.map(from_file) {
         assert_eq!((&*settings.spec.image, variables(&settings)), ("é", vec!["A=b".to_owned()]));
     }
-    for empty in ["", "\u{feff}", "\r\n", "# nothing"] {
+    for empty in ["", "\u{feff}", "\r\n", "# nothing", "version = '1'"] {
         assert_eq!(from_file(empty).spec.image, "python:3.13-slim");
     }
     assert_has(&file_refusal(b"i\0m\0"), &["UTF-16", "save it as UTF-8"]);
@@ -103,6 +103,9 @@ fn an_error_names_the_source_the_key_and_a_fix() {
     for (written, key) in meant {
         assert_has(&file_refusal(format!("{written} = 1")), &[&format!("did you mean `{key}`?")]);
     }
+    assert_has(&file_refusal("\nimage\u{a0}= 'x'"), &["line 2 (`image`)", "non-breaking space"]);
+    assert_has(&file_refusal("image = null"), &["line 1 (`image`)", "remove the line"]);
+    assert_has(&file_refusal("pids = 1\rcpus = 1\r"), &["LF or CRLF"]);
     assert_has(&file_refusal("[profile.p]\nimage = 'x'"), &["[profiles.p]"]);
     assert_has(&file_refusal("version = 2\nnew_key = 1"), &["version = 2", "upgrade staybox"]);
     assert_has(&World::new().refusal(plain().set("\x1b[2J", "")), &["`\\u{1b}[2J`"]);

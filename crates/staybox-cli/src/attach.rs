@@ -13,6 +13,7 @@ use std::time::Duration;
 use staybox::{Child, Command, Controller, Event, Exit, Sandbox};
 use tokio::time::{sleep, timeout};
 
+pub(crate) use self::report::explanation;
 use self::sink::Sink;
 use self::terminal::Terminal;
 use crate::failure::{Failure, Outcome};
@@ -75,7 +76,7 @@ async fn attend(mut command: Command, how: Attachment) -> Outcome {
         if let Some(output) = collected {
             Sink::stdout().write(report::json(&output)?).await.map_err(Failure::writing)?;
         }
-        let _ = Sink::stderr().write(report::explanation(exit).into()).await;
+        let _ = Sink::stderr().write(explanation(exit).into()).await;
         Ok(status(exit, caught.get()))
     };
     tokio::select! {

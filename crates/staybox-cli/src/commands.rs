@@ -4,6 +4,7 @@ mod completions;
 mod config;
 mod cp;
 mod doctor;
+mod job;
 mod ls;
 mod port;
 mod ps;
@@ -40,6 +41,8 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Open an interactive shell in a task's sandbox
     Shell(shell::Args),
+    /// Start background jobs, and list, read, await or kill them
+    Job(job::Args),
     /// Copy files or trees into the sandbox, or out of it
     Cp(cp::Args),
     /// Reach a server in the sandbox through a port on this machine
@@ -75,6 +78,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args).await,
             Self::Shell(args) => shell::run(args).await,
+            Self::Job(args) => job::run(args).await,
             Self::Cp(args) => cp::run(args).await,
             Self::Port(args) => port::run(args).await,
             Self::Up(args) => up::run(args).await,

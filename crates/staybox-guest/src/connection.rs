@@ -12,7 +12,7 @@ use tokio::task::spawn_local;
 use crate::activity::Client;
 use crate::failure::failure;
 use crate::serve::Guest;
-use crate::{command, files, port, shutdown, status};
+use crate::{command, files, jobs, port, shutdown, status};
 
 pub async fn serve(guest: &'static Guest, mut socket: UnixStream) {
     let Some(mut presence) = guest.activity.admit() else { return };
@@ -75,8 +75,6 @@ async fn dispatch(
         }
         Request::File(request) => files::serve(guest, request, stream).await,
         Request::Connect(number) => port::serve(number, stream).await,
-        Request::Job(_) => {
-            Err(Failure::new(FailureKind::Unsupported, "the sandbox's guest cannot do this"))
-        }
+        Request::Job(request) => jobs::serve(guest, request, stream).await,
     }
 }

@@ -18,7 +18,7 @@ use crate::procfs::Process;
 use crate::signals::Signals;
 use crate::tree::Helpers;
 use crate::users::User;
-use crate::{adopted, home, shutdown, sleep};
+use crate::{adopted, home, jobs, shutdown, sleep};
 
 /// Variables by name.
 pub type Environment = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -31,6 +31,7 @@ pub struct Guest {
     pub environment: Environment,
     pub activity: Tracker,
     pub helpers: Helpers,
+    pub jobs: jobs::Table,
     pub link: Link,
     pub oom_kills: OomKills,
     /// The process that keeps an adopted container running.
@@ -61,6 +62,7 @@ pub fn run(args: ServeArgs, bridge: UnixListener) -> io::Result<()> {
         environment: std::env::vars_os().map(|(k, v)| (k.into_vec(), v.into_vec())).collect(),
         activity: Tracker::new(args.idle),
         helpers: Helpers::new(),
+        jobs: jobs::Table::new(),
         link: Link::default(),
         oom_kills: OomKills::find(),
         placeholder: (args.mode == Mode::Adopted).then(adopted::placeholder).flatten(),

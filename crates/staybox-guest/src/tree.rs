@@ -212,6 +212,11 @@ impl Tree {
         }
     }
 
+    /// Whether no process is left, as far as has been heard.
+    pub fn is_empty(&self) -> bool {
+        self.helper.is_none()
+    }
+
     /// Waits until no process is left. Cancel safe.
     pub async fn emptied(&mut self) {
         while self.helper.is_some() {

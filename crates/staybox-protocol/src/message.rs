@@ -69,6 +69,8 @@ pub enum Reply {
     Job(JobReply),
     /// The answer to a [`FileRequest`].
     File(FileReply),
+    /// The working directory in which a command leaves its session. It precedes [`Reply::Exited`].
+    Directory(Vec<u8>),
 }
 
 /// What the host tells a running command. It overtakes stdin that the command has not read.

@@ -12,14 +12,15 @@ use std::time::Duration;
 
 pub use child::{Child, Controller, Event, Stdin};
 pub use output::{Exit, Output};
-use staybox_protocol::{self as wire, Program, TerminalSize};
+use staybox_protocol::{self as wire, Program, Session, TerminalSize};
 
 use crate::error::printable;
-use crate::{Error, ErrorKind, Result, Sandbox};
+use crate::{Error, ErrorKind, Job, Result, Sandbox};
 
 const DEFAULT_OUTPUT_LIMIT: usize = 16 << 20;
 /// Linux passes a program no argument, and no `NAME=VALUE`, of this size.
 const ARGUMENT_LIMIT: usize = 128 << 10;
+const SESSION_NAME_LIMIT: usize = 1024;
 
 impl Sandbox {
     /// A script for bash, or for sh if the image has no bash.
@@ -68,6 +69,8 @@ pub struct Command {
     request: wire::Command,
     input: Option<Vec<u8>>,
     output_limit: usize,
+    /// Whether the timeout was given to this command, and is not the configured one.
+    has_own_timeout: bool,
 }
 
 impl Command {
@@ -75,9 +78,9 @@ impl Command {
         let settings = sandbox.settings();
         let mut request = wire::Command::new(program);
         request.env = settings.env.iter().map(|(name, it)| (bytes(name), bytes(it))).collect();
-        let output_limit = DEFAULT_OUTPUT_LIMIT;
-        Self { sandbox: sandbox.clone(), request, input: None, output_limit }
-            .timeout(settings.timeout)
+        request.timeout_millis = settings.timeout.map(millis);
+        let (sandbox, output_limit) = (sandbox.clone(), DEFAULT_OUTPUT_LIMIT);
+        Self { sandbox, request, input: None, output_limit, has_own_timeout: false }
     }
 
     /// Runs it as `NAME` or `UID`, with an optional `:GROUP` or `:GID`. `host` is the caller.
@@ -103,9 +106,7 @@ impl Command {
     /// Kills its whole process tree after this long; `None` lifts the configured timeout. A
     /// timeout is no error: see [`Exit::timed_out`].
     pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        let millis =
-            |it: Duration| it.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX);
-        self.request.timeout_millis = timeout.into().map(millis);
+        (self.request.timeout_millis, self.has_own_timeout) = (timeout.into().map(millis), true);
         self
     }
 
@@ -133,10 +134,23 @@ impl Command {
         self
     }
 
-    /// Runs it in a shell session, which keeps the working directory, exported variables,
-    /// functions and aliases from one command to the next.
+    /// Runs it in a shell session, which keeps the working directory, variables, functions and
+    /// aliases from one command to the next, across processes and sleep. With sh alone it keeps the
+    /// directory and the exports.
+    ///
+    /// The name is any text of up to 1,024 bytes. Only a script changes a session: other commands,
+    /// and jobs, just start from it. The values given to [`env`](Self::env) are never saved.
+    ///
+    /// ```no_run
+    /// # async fn example(sandbox: staybox::Sandbox) -> staybox::Result<()> {
+    /// sandbox.shell("cd app && . venv/bin/activate").session("dev").output().await?;
+    /// let out = sandbox.shell("pytest -q").session("dev").output().await?;
+    /// assert_eq!(out.directory, Some("/workspace/app".into()));
+    /// # Ok(()) }
+    /// ```
     pub fn session(mut self, name: impl Into<String>) -> Self {
-        self.request.session = Some(name.into());
+        let first_directory = self.sandbox.settings().start_directory.as_ref().map(bytes);
+        self.request.session = Some(Session { name: name.into(), first_directory });
         self
     }
 
@@ -174,6 +188,18 @@ impl Command {
         Child::start(self.checked()?).await
     }
 
+    /// Starts it in the background, as a [`Job`] that outlives this handle and this process.
+    ///
+    /// Its stdout and stderr go to one log. The configured timeout does not apply to it; one given
+    /// to [`timeout`](Self::timeout) does. A [piped stdin](Self::piped_stdin) is written through
+    /// [`Job::write_stdin`]. Bytes given to [`stdin`](Self::stdin) count toward the 8 MiB that a
+    /// command may take.
+    pub async fn start_job(self) -> Result<Job> {
+        let Self { sandbox, mut request, input, has_own_timeout, .. } = self.checked()?;
+        request.timeout_millis = request.timeout_millis.filter(|_| has_own_timeout);
+        Job::start(sandbox, request, input).await
+    }
+
     /// The command as it is sent: with the remaining defaults filled in, and found to be sound.
     fn checked(mut self) -> Result<Self> {
         let request = &mut self.request;
@@ -191,6 +217,10 @@ impl fmt::Debug for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.request.fmt(f)
     }
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
 }
 
 fn bytes(text: impl AsRef<OsStr>) -> Vec<u8> {
@@ -220,6 +250,15 @@ fn check(request: &wire::Command) -> Result<()> {
         }
         Program::Script(script) => passable(&"the script", script, usize::MAX)?,
         Program::Shell => {}
+    }
+    if let Some(Session { name, .. }) = &request.session
+        && !(1..=SESSION_NAME_LIMIT).contains(&name.len())
+    {
+        let what = if name.is_empty() { "empty" } else { "too long" };
+        return invalid(
+            format!("the session's name is {what}"),
+            "use any text of 1 to 1,024 bytes",
+        );
     }
     for (name, value) in &request.env {
         let before_value = name.split(|&byte| byte == b'=').next().unwrap_or_default();

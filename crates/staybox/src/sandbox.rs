@@ -105,6 +105,11 @@ impl Sandbox {
         held.connection.is_some().then(|| held.container.id.clone())
     }
 
+    /// Whether the sandbox outlives this handle, which an ephemeral one does not.
+    pub fn is_persistent(&self) -> bool {
+        self.settings().persistent
+    }
+
     /// The sandbox as it is now. Looking does not wake it.
     pub async fn status(&self) -> Result<Status> {
         let container = self.held().container.clone();

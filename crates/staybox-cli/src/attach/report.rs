@@ -10,7 +10,7 @@ use staybox::{Exit, Output};
 use crate::failure::Failure;
 
 /// Lines for standard error, if the status alone would leave the user guessing.
-pub(super) fn explanation(exit: Exit) -> &'static str {
+pub(crate) fn explanation(exit: Exit) -> &'static str {
     if exit.timed_out {
         "error: the command timed out, and its processes were killed\n\
          hint: raise --timeout, or run it in the background with `staybox job start`\n"

@@ -87,7 +87,7 @@ impl Stdio {
     pub fn drain_in_background(self) {
         for output in self.stderr.into_iter().chain([self.stdout]) {
             if !output.at_end.get() {
-                output.left.set(None);
+                output.unseal();
                 spawn_local(async move { while output.next().await.is_some() {} });
             }
         }
@@ -172,7 +172,13 @@ impl Output {
         })
     }
 
-    fn seal(&self) {
+    /// Lets [`next`](Self::next) go on with what is written after the command's end.
+    pub fn unseal(&self) {
+        self.left.set(None);
+    }
+
+    /// Ends the output at what has been written so far.
+    pub fn seal(&self) {
         let left = match (self.at_end.get(), self.is_terminal) {
             (true, _) => 0,
             (_, true) => TERMINAL_BACKLOG,

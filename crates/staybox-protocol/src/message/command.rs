@@ -25,7 +25,16 @@ pub struct Command {
     /// Runs it on a terminal of this size.
     pub terminal: Option<TerminalSize>,
     /// The shell session whose state it starts from, and leaves behind.
-    pub session: Option<String>,
+    pub session: Option<Session>,
+}
+
+/// A shell session. Each user has their own of each name.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    /// Any text.
+    pub name: String,
+    /// Where it begins if it is new, if not in the workspace.
+    pub first_directory: Option<Vec<u8>>,
 }
 
 impl Command {

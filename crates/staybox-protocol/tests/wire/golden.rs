@@ -44,12 +44,12 @@ fn requests_and_controls() {
         timeout_millis: Some(9),
         stdin: true,
         terminal: Some(size),
-        session: Some("s".into()),
+        session: Some(Session { name: "s".into(), first_directory: None }),
         ..Command::new(Program::Argv(vec![b"ls".into()]))
     };
     pin(
         Request::Run(command),
-        b"\0\0\x01\x02ls\x01\x01u\x01\x01d\x01\x01K\x01V\x01\x09\x01\0\x01\x18\x50\x01\x01s",
+        b"\0\0\x01\x02ls\x01\x01u\x01\x01d\x01\x01K\x01V\x01\x09\x01\0\x01\x18\x50\x01\x01s\0",
     );
     pin(Request::Status, b"\x01");
     pin(Request::Processes, b"\x02");
@@ -75,6 +75,7 @@ fn replies() {
     let exit = Exit { code: 137, signal: Some(9), timed_out: false, out_of_memory: true };
     pin(Reply::Exited(exit), b"\x03\x92\x02\x01\x12\0\x01");
     pin(Reply::Notice("n".into()), b"\x04\x01n");
+    pin(Reply::Directory(b"/".into()), b"\x09\x01/");
     let activity = Activity {
         clients: 1,
         commands: 2,
@@ -96,6 +97,36 @@ fn replies() {
         command: "c".into(),
     };
     pin(Reply::Process(process), b"\x06\x02\x01\x01u\x03\x04\x05\x01c");
+}
+
+#[test]
+fn jobs() {
+    let start = JobRequest::Start { command: Command::new(Program::Shell), input: Some(vec![9]) };
+    pin(Request::Job(start), b"\x05\0\x02\0\0\0\0\0\0\0\0\x01\x01\x09");
+    pin(JobRequest::List, b"\x01");
+    pin(JobRequest::Act(7, JobAction::Status), b"\x02\x07\0");
+    pin([JobAction::Wait, JobAction::Kill], b"\x01\x02");
+    pin([JobAction::Write, JobAction::CloseInput], b"\x04\x05");
+    let (last_lines, last_bytes, limit) = (Some(6), Some(7), Some(8));
+    let range = LogRange { offset: 5, last_lines, last_bytes, limit, follow: true };
+    pin(JobAction::Read(range), b"\x03\x05\x01\x06\x01\x07\x01\x08\x01");
+
+    pin(Reply::Job(JobReply::Offset { offset: 2, dropped: 3 }), b"\x07\x01\x02\x03");
+    let info = JobInfo {
+        id: 2,
+        command: "c".into(),
+        user: "u".into(),
+        phase: JobPhase::Running,
+        has_processes: true,
+        started_at: 3,
+        finished_at: Some(4),
+        log_start: 5,
+        log_end: 6,
+    };
+    pin(JobReply::Status(info), b"\0\x02\x01c\x01u\0\x01\x03\x01\x04\x05\x06");
+    let exit = Exit { code: 2, signal: None, timed_out: false, out_of_memory: false };
+    let ends = [JobPhase::Exited(exit), JobPhase::Killed(exit), JobPhase::Interrupted];
+    pin(ends, b"\x01\x04\0\0\0\x02\x04\0\0\0\x03");
 }
 
 #[test]

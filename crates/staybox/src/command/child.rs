@@ -1,5 +1,8 @@
 //! A command that is running.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -34,6 +37,7 @@ pub struct Child {
     controller: Controller,
     backstop: Backstop,
     output_limit: usize,
+    directory: Option<PathBuf>,
 }
 
 enum State {
@@ -43,7 +47,7 @@ enum State {
 
 impl Child {
     pub(super) async fn start(command: Command) -> Result<Self> {
-        let Command { sandbox, request, input, output_limit } = command;
+        let Command { sandbox, request, input, output_limit, .. } = command;
         let (timeout, has_stdin) = (request.timeout_millis, request.stdin);
         let mut call = sandbox.call(&Request::Run(request)).await?;
         if call.reply().await? != Reply::Started {
@@ -62,6 +66,7 @@ impl Child {
             state: State::Running(call),
             backstop: Backstop::new(timeout.map(Duration::from_millis)),
             output_limit,
+            directory: None,
         })
     }
 
@@ -75,6 +80,11 @@ impl Child {
         self.controller.clone()
     }
 
+    /// Once it has ended in a [session](Command::session), where the next command there will start.
+    pub fn directory(&self) -> Option<&Path> {
+        self.directory.as_deref()
+    }
+
     /// Waits for its next output or its end. After the end, or an error, it repeats that.
     /// Cancel safe.
     pub async fn next(&mut self) -> Result<Event> {
@@ -82,7 +92,17 @@ impl Child {
             State::Running(call) => call,
             State::Over(end) => return end.clone().map(Event::Exit),
         };
-        let end = match self.backstop.wait(call.next()).await {
+        let next = async {
+            loop {
+                match call.next().await? {
+                    Item::Reply(Reply::Directory(path)) if self.directory.is_none() => {
+                        self.directory = Some(OsString::from_vec(path).into());
+                    }
+                    item => return Ok(item),
+                }
+            }
+        };
+        let end = match self.backstop.wait(next).await {
             Ok(Item::Data(channel, bytes)) => match self.backstop.received(bytes.len()) {
                 Ok(()) if channel == Channel::Main => return Ok(Event::Stdout(bytes)),
                 Ok(()) => return Ok(Event::Stderr(bytes)),
@@ -113,7 +133,8 @@ impl Child {
         let exit = self.read_to_end(keep).await?;
         let ((stdout, stdout_dropped), (stderr, stderr_dropped)) =
             (stdout.finish(), stderr.finish());
-        Ok(Output { exit, stdout, stderr, stdout_dropped, stderr_dropped })
+        let directory = self.directory.take();
+        Ok(Output { exit, stdout, stderr, stdout_dropped, stderr_dropped, directory })
     }
 
     async fn read_to_end(&mut self, mut keep: impl FnMut(Channel, &[u8])) -> Result<Exit> {

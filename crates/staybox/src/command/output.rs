@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use serde::Serialize;
 
 /// How a command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Exit {
     /// As a shell reports it: 128+N after signal N, 126 if it could not be launched, 127 if it
@@ -44,6 +47,8 @@ pub struct Output {
     pub stdout_dropped: u64,
     /// How many bytes are missing from `stderr`, at half its length.
     pub stderr_dropped: u64,
+    /// If it ran in a [session](crate::Command::session), where the next command there will start.
+    pub directory: Option<PathBuf>,
 }
 
 impl Output {

@@ -153,7 +153,8 @@ fn base_environment(guest: &Guest, command: &Command, user: &User) -> Environmen
     env.insert("USER".into(), user.name.clone().into());
     env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
     if command.terminal.is_some() {
-        env.entry("TERM".into()).or_insert_with(|| DEFAULT_TERM.into());
+        // What an image or an engine has set describes no real terminal.
+        env.insert("TERM".into(), DEFAULT_TERM.into());
     }
     env
 }

@@ -12,6 +12,8 @@ use crate::support::*;
 #[test]
 fn commands_behave_as_they_would_on_the_host() {
     for fx in Fixture::each_transport() {
+        // Creating it may bring warnings.
+        fx.staybox(["up"]).succeeds();
         statuses_are_the_commands_own(&fx);
         a_command_starts_clean(&fx);
         a_script_is_in_no_argument(&fx);

@@ -1,7 +1,8 @@
 //! Commands at sizes, and in troubles, that are too slow to try on every engine.
 
 use std::io::Read;
-use std::time::{Duration, SystemTime};
+use std::os::unix::net::UnixStream;
+use std::time::SystemTime;
 
 use rustix::process::Signal;
 
@@ -94,11 +95,11 @@ async fn the_guest_stays_small_and_outlasts_a_lack_of_descriptors() {
     let script = "prlimit -p 1 -n3:; echo short; read; prlimit -p 1 -n1024:";
     let mut shortage = sandbox.shell(script).piped_stdin().spawn().await.unwrap();
     shortage.next().await.unwrap();
+    let link = fx.command("find").args([".", "-name", "link.sock"]).succeeds();
+    let mut latecomer = UnixStream::connect(fx.home().join(link)).unwrap();
     let refused = sandbox.command(["true"]).output().await.unwrap_err();
     assert!(refused.to_string().contains("Too many open files"), "{refused}");
-    let mut latecomer = fx.staybox(["run", "echo", "served"]).start();
-    // Nothing shows when it has reached the backlog, and it must be served either way.
-    tokio::time::sleep(Duration::from_millis(200)).await;
     assert!(shortage.wait().await.unwrap().success());
-    assert_eq!(latecomer.line(), "served");
+    latecomer.set_read_timeout(Some(PATIENCE)).unwrap();
+    latecomer.read_exact(&mut [0; 4]).expect("the latecomer is greeted");
 }

@@ -44,6 +44,8 @@ pub(super) fn container(
 
     let published = host["PortBindings"].as_object().into_iter().flatten();
     let exposed: Value = published.map(|(port, _)| (port.clone(), json!({}))).collect();
+    // Podman sets one even with no terminal, and the guest would take it for the image's.
+    let unset = (facts.podman && !image.sets("TERM")).then_some(["TERM"]);
     Ok(json!({
         "Image": host_image.map_or(&spec.image, |image| &image.reference),
         "Labels": blueprint.labels,
@@ -51,6 +53,7 @@ pub(super) fn container(
         "Entrypoint": [""],
         "Cmd": command(blueprint, image),
         "User": "0:0",
+        "UnsetEnv": unset,
         "WorkingDir": WORKSPACE,
         "StopSignal": "SIGTERM",
         "StopTimeout": STOP_GRACE,
@@ -69,7 +72,7 @@ fn command(blueprint: &Blueprint<'_>, image: &observe::Config) -> Vec<String> {
     let image_user = Some(image.user.clone()).filter(|user| !user.is_empty());
     let serve = ServeArgs {
         user: blueprint.serve.user.clone().or(image_user),
-        image_sets_home: image.env.iter().any(|variable| variable.starts_with("HOME=")),
+        image_sets_home: image.sets("HOME"),
         ..blueprint.serve.clone()
     };
     std::iter::once(guest).chain(serve.to_args()).collect()

@@ -23,6 +23,8 @@ struct Info {
     architecture: String,
     system_time: Option<String>,
     security_options: Option<Vec<String>>,
+    /// Podman 4 says so only here.
+    rootless: bool,
     cgroup_version: String,
     driver: String,
     memory_limit: Option<bool>,
@@ -89,7 +91,7 @@ impl Facts {
             let mut fields = info.security_options.iter().flatten().flat_map(|it| it.split(','));
             fields.any(|field| field.strip_prefix("name=") == Some(feature))
         };
-        let rootless = uses("rootless");
+        let rootless = info.rootless || uses("rootless");
         let local = cfg!(target_os = "linux")
             && peer.is_some_and(|peer| peer.visible && (!rootless || peer.uid == here.uid))
             && info.kernel_version == here.kernel

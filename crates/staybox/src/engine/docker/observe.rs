@@ -67,7 +67,13 @@ pub(super) struct Config {
     #[serde(deserialize_with = "nullable")]
     pub user: String,
     #[serde(deserialize_with = "nullable")]
-    pub env: Vec<String>,
+    env: Vec<String>,
+}
+
+impl Config {
+    pub fn sets(&self, variable: &str) -> bool {
+        self.env.iter().any(|pair| pair.split_once('=').is_some_and(|(name, _)| name == variable))
+    }
 }
 
 #[derive(Default, Deserialize)]

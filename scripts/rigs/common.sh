@@ -30,6 +30,8 @@ apt_install() {
     export DEBIAN_FRONTEND=noninteractive
     apt-get -qq update || true # One unreachable source need not stop the install.
     apt-get -qqy -o DPkg::Lock::Timeout=300 --no-install-recommends install "${missing[@]}" 9>&- >&2
+    # Only its program is wanted, and its package would leave a server listening.
+    [[ ${missing[*]} != *docker-registry* ]] || systemctl disable --now docker-registry &>/dev/null || true
   ) 9>/var/lock/staybox-apt
 }
 

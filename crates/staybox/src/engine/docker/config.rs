@@ -44,7 +44,7 @@ pub(super) fn container(
 
     let published = host["PortBindings"].as_object().into_iter().flatten();
     let exposed: Value = published.map(|(port, _)| (port.clone(), json!({}))).collect();
-    // Podman sets one even with no terminal, and the guest would take it for the image's.
+    // Podman sets one even with no terminal, so commands would colour their output.
     let unset = (facts.podman && !image.sets("TERM")).then_some(["TERM"]);
     Ok(json!({
         "Image": host_image.map_or(&spec.image, |image| &image.reference),

@@ -1,9 +1,10 @@
 //! Reaching servers on the sandbox's loopback.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -78,11 +79,13 @@ impl Sandbox {
                 .with_hint("choose another local port, or 0 for any that is free")
         })?;
         let (sandbox, awake) = (self.clone(), self.keep_awake().await?);
+        let listener = Listener(Arc::new(Mutex::new(Some(listener))));
+        let shared = listener.clone();
         let task = tokio::spawn(async move {
-            accept(&sandbox, listener, port).await;
+            serve(&sandbox, &shared, port).await;
             drop(awake);
         });
-        Ok(Forwarder { address, task })
+        Ok(Forwarder { address, _listener: listener, task })
     }
 }
 
@@ -138,6 +141,7 @@ impl AsyncWrite for PortStream {
 #[must_use = "the port is closed when this is dropped"]
 pub struct Forwarder {
     address: SocketAddr,
+    _listener: Listener,
     task: JoinHandle<()>,
 }
 
@@ -151,6 +155,27 @@ impl Forwarder {
 impl Drop for Forwarder {
     fn drop(&mut self) {
         self.task.abort();
+    }
+}
+
+/// A socket that closes with the first of its holders: a dropped forwarder's port is free at
+/// once, although its task ends later.
+#[derive(Clone, Debug)]
+struct Listener(Arc<Mutex<Option<TcpListener>>>);
+
+impl Listener {
+    async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        poll_fn(|context| match &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(socket) => socket.poll_accept(context),
+            None => Poll::Pending,
+        })
+        .await
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }
 
@@ -168,7 +193,7 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 /// Serves until the handle turns out to be closed.
-async fn accept(sandbox: &Sandbox, listener: TcpListener, port: u16) {
+async fn serve(sandbox: &Sandbox, listener: &Listener, port: u16) {
     let mut connections = JoinSet::new();
     // A browser retries many times a second, so a failure is told only when it is news.
     let mut last_failure = None;

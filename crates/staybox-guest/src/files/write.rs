@@ -41,12 +41,17 @@ pub async fn write(path: Lookup<'_>, sender: &Sender, inbox: &mut Inbox) -> Resu
     match old {
         None => staged.rename_to(&place)?,
         Some((file, stat)) => match (staged.replace(&place, &stat), file) {
-            (Err(_), Some(file)) => staged.copy_over(file).await?,
+            (Err(why), Some(file)) if !is_full(why) => staged.copy_over(file).await?,
             (replaced, _) => replaced?,
         },
     }
     parents.keep();
     Ok(())
+}
+
+/// On a full disk, a copy over the old content could stop halfway.
+fn is_full(error: Errno) -> bool {
+    matches!(error, Errno::NOSPC | Errno::DQUOT)
 }
 
 /// A temporary file, which goes unless it is renamed.
@@ -65,9 +70,12 @@ impl Staged {
     /// A private file, beside `place` if possible.
     fn anywhere(place: &Place) -> io::Result<Self> {
         let elsewhere = |path: &str| Self::new(open_directory(fs::CWD, path.as_bytes())?, 0o600);
-        let beside = Self::new(place.directory.try_clone()?, 0o600);
-        Ok(beside
-            .or_else(|why| elsewhere("/tmp").or_else(|_| elsewhere(WORKSPACE)).or(Err(why)))?)
+        Ok(match Self::new(place.directory.try_clone()?, 0o600) {
+            Err(why) if !is_full(why) => {
+                elsewhere("/tmp").or_else(|_| elsewhere(WORKSPACE)).or(Err(why))?
+            }
+            beside => beside?,
+        })
     }
 
     /// Takes the place of the file that `old` describes, with its owner and mode.

@@ -18,6 +18,8 @@ use crate::engine::{Container, DEADLINE, Pipe};
 use crate::opening::Opened;
 use crate::{Builder, Error, ErrorKind, Result, Sandbox};
 
+/// A kind of frame that no host sends.
+const NEVER: u8 = Frame::REPLY;
 const FILE: FileStat = FileStat {
     kind: FileKind::File,
     size: 0,
@@ -178,6 +180,31 @@ async fn an_endless_file_ends_at_the_cap_or_at_the_end_of_the_range() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_command_that_outlasts_its_timeout_with_output_or_without_is_given_up() {
+    for output in [Some(vec![0; CHUNK]), None] {
+        let began = Instant::now();
+        let run = async |it: &Sandbox| it.shell("yes").timeout(DEADLINE).output().await;
+        let error = error_from(run, async |guest| {
+            guest.send(&reply(Reply::Started)).await;
+            let _ = timeout(DEADLINE + Duration::from_secs(6), guest.wait_for(NEVER)).await;
+            match output {
+                Some(output) => guest.repeat(frame(Frame::DATA, output)).await,
+                None => drop(guest.wait_for(NEVER).await),
+            }
+        });
+        assert_eq!(error.await.to_string(), "the sandbox did not end the command at its timeout");
+        assert!(began.elapsed() < 2 * DEADLINE);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_with_no_timeout_is_given_up_when_the_guest_falls_silent() {
+    let run = async |it: &Sandbox| it.shell("sleep 1d").output().await;
+    let error = error_from(run, async |guest| guest.send(&reply(Reply::Started)).await);
+    assert_eq!(error.await.kind(), ErrorKind::TimedOut);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_endless_or_treacherous_listing_is_refused() {
     let link = FileStat { kind: FileKind::Symlink(vec![b't'; 4000]), ..FILE };
     let cases = [
@@ -215,7 +242,7 @@ async fn answering_pings_and_nothing_else_is_a_timeout_too() {
             if let Some(first) = first {
                 guest.send(&first).await;
             }
-            guest.wait_for(Frame::HELLO).await;
+            guest.wait_for(NEVER).await;
         }
     };
     let write = async |sandbox: &Sandbox| sandbox.write_file("file", vec![0; 8 * CHUNK]).await;

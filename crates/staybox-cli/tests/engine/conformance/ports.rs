@@ -78,7 +78,7 @@ async fn a_server_on_loopback_is_reached_without_a_network() {
         eventually_async("the server has heard it", heard).await;
         let closed = forwarder.local_addr();
         drop(forwarder);
-        eventually_async("it is closed", async || TcpStream::connect(closed).await.is_err()).await;
+        std::net::TcpStream::connect(closed).unwrap_err();
 
         let taken = fixture.staybox(["port", &format!("{}:80", address.port())]).refuses();
         assert!(taken.contains(&format!("cannot listen on {address}")), "{taken}");

@@ -300,7 +300,10 @@ async fn a_tree_writes_nothing_outside_its_destination() {
         let destination = root.path().join("out");
         let copy = async |sandbox: &Sandbox| sandbox.copy_out("tree", &destination).run().await;
         let batch = [directory("../escaped"), records.concat(), close.clone()].concat();
-        let error = error_from(copy, async |guest| guest.send(&frame(Frame::DATA, batch)).await);
+        let error = error_from(copy, async |guest| {
+            guest.send(&frame(Frame::DATA, batch)).await;
+            guest.send(&reply(Reply::Done)).await;
+        });
         assert_eq!(error.await.kind(), kind);
         let names = root.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
         assert_eq!(Vec::from_iter(names), ["out"]);

@@ -1,6 +1,6 @@
 //! Copying files and trees between the host and the sandbox.
 //!
-//! The host's files are read and written on blocking threads, a batch at a time.
+//! The host's files are read and written on a blocking thread, a few batches apart from the wire.
 
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
@@ -13,7 +13,7 @@ use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 use staybox_protocol::FileAction;
 use staybox_protocol::tree::{self, Destination, Tally, TreeError, Trust, Unpacker, Walker};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::{done, receive, send, shown, started};
@@ -152,32 +152,50 @@ impl Transfer {
             Ok(Unpacking(Arc::new(Mutex::new(Some(unpacker)))))
         }))
         .await?;
-        while let Some(batch) = receive(&mut call).await? {
-            let tally = unpacking.step(&self.destination, move |it| it.feed(&batch)).await?;
-            (self.on_progress)(copied(&tally));
+
+        let (queue, batches) = mpsc::channel(QUEUED_BATCHES);
+        let (report, progress) = watch::channel(Copied::default());
+        let (worker, path) = (unpacking.clone(), self.destination.clone());
+        let writing = spawn_blocking(move || {
+            worker.write(batches, &report).map_err(|error| failed("write", &path, error))
+        });
+        loop {
+            let batch = tokio::select! {
+                batch = receive(&mut call) => batch?,
+                () = queue.closed() => None,
+            };
+            let Some(batch) = batch else { break };
+            // It fails only if the writer has, which says why below.
+            let _ = queue.send(batch).await;
+            let so_far = *progress.borrow();
+            (self.on_progress)(so_far);
         }
-        unpacking.step(&self.destination, |it| it.finish()).await
+        drop(queue);
+        join(writing).await
     }
 }
 
-/// An unpacker that works on blocking threads, but goes when this does: a process that cancels
-/// a copy and exits must not leave half a file behind.
+/// An unpacker that works on a blocking thread, but goes with the first of its holders: a process
+/// that cancels a copy and exits must not leave half a file behind.
+#[derive(Clone)]
 struct Unpacking(Arc<Mutex<Option<Unpacker>>>);
 
 impl Unpacking {
-    async fn step(
+    fn write(
         &self,
-        destination: &Path,
-        work: impl FnOnce(&mut Unpacker) -> Result<(), TreeError> + Send + 'static,
-    ) -> Result<Tally> {
-        let (shared, destination) = (self.0.clone(), destination.to_owned());
-        join(spawn_blocking(move || {
-            let mut unpacker = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        mut batches: mpsc::Receiver<Vec<u8>>,
+        report: &watch::Sender<Copied>,
+    ) -> Result<Tally, TreeError> {
+        loop {
+            let batch = batches.blocking_recv();
+            let mut unpacker = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             let Some(unpacker) = &mut *unpacker else { return Ok(Tally::default()) };
-            work(unpacker).map_err(|error| failed("write", &destination, error))?;
-            Ok(unpacker.tally().clone())
-        }))
-        .await
+            match batch {
+                Some(batch) => unpacker.feed(&batch)?,
+                None => return unpacker.finish().map(|()| unpacker.tally().clone()),
+            }
+            report.send_replace(copied(unpacker.tally()));
+        }
     }
 }
 

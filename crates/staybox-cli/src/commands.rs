@@ -6,6 +6,7 @@ mod cp;
 mod doctor;
 mod job;
 mod ls;
+mod mcp;
 mod port;
 mod ps;
 mod reap;
@@ -47,6 +48,8 @@ pub(crate) enum Command {
     Cp(cp::Args),
     /// Reach a server in the sandbox through a port on this machine
     Port(port::Args),
+    /// Serve a sandbox to an agent, over MCP on standard input and output
+    Mcp(mcp::Args),
     /// Create or wake a sandbox, and print its name
     Up(up::Args),
     /// List sandboxes
@@ -81,6 +84,7 @@ impl Command {
             Self::Job(args) => job::run(args).await,
             Self::Cp(args) => cp::run(args).await,
             Self::Port(args) => port::run(args).await,
+            Self::Mcp(args) => mcp::run(args).await,
             Self::Up(args) => up::run(args).await,
             Self::Ls(args) => ls::run(args).await,
             Self::Status(args) => status::run(args).await,

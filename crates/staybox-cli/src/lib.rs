@@ -8,6 +8,7 @@ mod attach;
 mod commands;
 mod failure;
 mod logging;
+mod mcp;
 mod notices;
 mod options;
 mod output;

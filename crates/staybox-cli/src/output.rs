@@ -69,6 +69,14 @@ pub(crate) fn printable(text: &str) -> String {
     })
 }
 
+/// The text, or as much of its start as fits in `limit` characters with an ellipsis.
+pub(crate) fn shortened(text: &str, limit: usize) -> String {
+    if text.chars().count() <= limit {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
 /// A span of time in its largest unit, rounded down: `45s`, `12m`, `3h`, `6d`.
 pub(crate) fn duration(seconds: u64) -> String {
     match seconds {
@@ -98,7 +106,7 @@ pub(crate) fn to_json(value: &impl Serialize) -> Result<String, Failure> {
     Ok(safe + "\n")
 }
 
-pub(crate) fn to_table<Row: IntoIterator<Item = String>>(
+fn to_table<Row: IntoIterator<Item = String>>(
     header: &[&str],
     rows: impl IntoIterator<Item = Row>,
 ) -> String {

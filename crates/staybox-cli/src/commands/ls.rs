@@ -60,12 +60,5 @@ fn row(sandbox: &Status) -> [String; HEADER.len()] {
         (!awake.is_empty()).then(|| awake.join(", ")),
         super::status::next_change(sandbox),
     ];
-    cells.map(|cell| cell.map_or_else(|| "-".to_owned(), shortened))
-}
-
-fn shortened(text: String) -> String {
-    if text.chars().count() <= MAX_CELL_CHARACTERS {
-        return text;
-    }
-    text.chars().take(MAX_CELL_CHARACTERS - 1).chain(['…']).collect()
+    cells.map(|cell| output::shortened(cell.as_deref().unwrap_or("-"), MAX_CELL_CHARACTERS))
 }

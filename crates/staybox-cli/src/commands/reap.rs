@@ -58,7 +58,7 @@ fn show(report: &ReapReport, dry_run: bool) -> Result<(), Failure> {
         return Ok(());
     }
     let removed =
-        report.removed.iter().map(|it| (if dry_run { "would go" } else { "removed" }, it));
+        report.removed.iter().map(|it| (if dry_run { "would remove" } else { "removed" }, it));
     let kept = report.kept.iter().map(|it| ("kept", it));
     let rows = removed
         .chain(kept)

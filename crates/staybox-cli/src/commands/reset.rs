@@ -8,9 +8,9 @@ use crate::targets::Targets;
 
 const EXAMPLES: &str = "\
 Examples:
-  staybox reset                     Installed packages go, and /workspace stays
-  staybox reset web --image node:24 Change a setting that needs a new container
-  staybox reset --all --pull        Move every task to the newest build of its image";
+  staybox reset                       Installed packages go, and /workspace stays
+  staybox reset web --image node:24   Change a setting that needs a new container
+  staybox reset --all --pull          Move every task to the newest build of its image";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -5,6 +5,7 @@ mod cp;
 mod engine;
 mod files;
 mod handles;
+mod mcp;
 mod mounts;
 mod opening;
 mod ports;

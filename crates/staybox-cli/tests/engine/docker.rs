@@ -6,6 +6,8 @@ mod discovery;
 mod drift;
 mod failed_opens;
 mod files;
+mod managing;
+mod mcp;
 mod misbehaving_guest;
 mod private_engine;
 mod private_registry;

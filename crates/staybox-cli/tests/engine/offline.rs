@@ -2,4 +2,6 @@
 
 mod config;
 mod cp;
+mod mcp;
 mod no_engine;
+mod usage;

@@ -1,8 +1,10 @@
 //! What the tests share: a fixture, ways to run and to wait, and a look behind staybox's back.
 
 pub mod cluster;
+mod dialogue;
 mod engine;
 mod fixture;
+mod mcp;
 mod mode;
 mod private_docker;
 mod proxy;
@@ -11,8 +13,10 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
+pub use dialogue::Dialogue;
 pub use engine::{Engine, Seen};
 pub use fixture::{Fixture, Transport, binary, engine_socket};
+pub use mcp::{Mcp, fetch};
 pub use mode::Mode;
 pub use private_docker::PrivateDocker;
 pub use proxy::{Proxy, Then};

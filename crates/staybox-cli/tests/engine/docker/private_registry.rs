@@ -71,3 +71,19 @@ fn a_credential_store_beats_a_stale_login() {
     let path = fixture.path_with_script("docker-credential-vault", &helper);
     assert_eq!(fixture.staybox(["run", "/echo", "pulled"]).env("PATH", path).succeeds(), "pulled");
 }
+
+#[test]
+fn an_mcp_client_hears_how_a_pull_is_going() {
+    let published = Published::new();
+    let mut mcp = Mcp::connect(&mut published.fixture.staybox(["mcp"]));
+    let id = mcp.begin("read_file", serde_json::json!({"path": "/"}));
+    assert!(mcp.result(id).unwrap().contains("\nnoise\n"));
+
+    let reports: Vec<_> = mcp.notifications.iter().map(|message| &message["params"]).collect();
+    let pulling = format!("pulling {}", published.image);
+    assert!(
+        reports.iter().any(|it| it["message"].as_str().is_some_and(|it| it.starts_with(&pulling)))
+    );
+    assert!(reports.iter().all(|report| report["progressToken"] == id));
+    assert!(reports.is_sorted_by(|a, b| a["progress"].as_f64() < b["progress"].as_f64()));
+}

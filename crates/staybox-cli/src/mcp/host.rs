@@ -1,0 +1,84 @@
+//! What one connection holds: the sandbox, once it is needed, and the ports that lead into it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use staybox::{Builder, Forwarder, Manager, ResetOptions, Sandbox};
+use tokio::sync::Mutex;
+
+use super::inbox::Inbox;
+
+pub(super) struct Host {
+    pub manager: Manager,
+    pub inbox: Arc<Inbox>,
+    /// The shell session of commands that name none.
+    pub session: String,
+    /// By the port in the sandbox.
+    pub forwarders: Mutex<BTreeMap<u16, Forwarder>>,
+    /// Held while a file is changed. Models send several edits of one file at once.
+    pub editing: Mutex<()>,
+    builder: Builder,
+    sandbox: Arc<Mutex<Option<Sandbox>>>,
+}
+
+impl Host {
+    /// Fails on a bad setting, but does not need the engine yet.
+    pub(super) fn new(builder: Builder) -> staybox::Result<Self> {
+        let inbox = Arc::new(Inbox::default());
+        let listener = inbox.clone();
+        let builder = builder.on_notice(move |notice| listener.receive(notice));
+        Ok(Self {
+            manager: builder.manager()?,
+            inbox,
+            session: format!("mcp-{}", super::unique_word()),
+            forwarders: Mutex::default(),
+            editing: Mutex::default(),
+            builder,
+            sandbox: Arc::default(),
+        })
+    }
+
+    /// The sandbox, which the first caller opens.
+    pub(super) async fn sandbox(&self) -> staybox::Result<Sandbox> {
+        let mut slot = self.sandbox.clone().lock_owned().await;
+        if let Some(sandbox) = &*slot {
+            return Ok(sandbox.clone());
+        }
+        let builder = self.builder.clone();
+        uninterrupted(async move { Ok(slot.insert(builder.open().await?).clone()) }).await
+    }
+
+    /// The sandbox, unless it has yet to be opened.
+    pub(super) fn opened(&self) -> Option<Sandbox> {
+        self.sandbox.try_lock().ok()?.clone()
+    }
+
+    /// Replaces the container. It neither purges nor forces.
+    pub(super) async fn replace_container(&self) -> staybox::Result<()> {
+        let mut slot = self.sandbox.clone().lock_owned().await;
+        let (manager, inbox) = (self.manager.clone(), self.inbox.clone());
+        uninterrupted(async move {
+            let fresh = manager.reset(ResetOptions::default()).await?;
+            // The forwarders use the old handle, so it stays, and any call leads it to the new
+            // container. That this is new is no news to whoever asked for it.
+            let _ = slot.get_or_insert(fresh).stat("/").await;
+            inbox.forget_replacements();
+            Ok(())
+        })
+        .await
+    }
+
+    /// Lets go of the sandbox. An opening that is under way is abandoned, which is always safe.
+    pub(super) async fn close(&self) -> staybox::Result<()> {
+        match self.opened() {
+            Some(sandbox) => sandbox.close().await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// Goes on although the call is cancelled: a pull may take longer than a client waits for a call,
+/// and would otherwise start afresh with each one.
+async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    tokio::spawn(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,11 @@
+//! Pure: shapes output and files for a model, in bounded memory.
+
+mod excerpt;
+mod page;
+mod plain;
+mod replace;
+
+pub(super) use excerpt::{Excerpt, MAX_CHARACTERS};
+pub(super) use page::Page;
+pub(super) use plain::Plain;
+pub(super) use replace::replace;

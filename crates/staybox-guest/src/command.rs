@@ -7,7 +7,7 @@ use std::future::pending;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-pub use launch::Launch;
+pub use launch::{Frame, Launch};
 use rustix::process::Signal;
 use staybox_protocol::{
     Channel, Command, Control, Controls, Exit, Failure, Inbox, Item, Reply, Sender, Stream,
@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::activity::Client;
 use crate::serve::Guest;
+use crate::session::Visit;
 use crate::tree::Tree;
 
 /// How long an interrupted command has to end by itself.
@@ -98,7 +99,9 @@ pub async fn serve(
 ) -> Result<(), Failure> {
     let Stream { sender, inbox, mut controls } = stream;
     let _counted = (guest.activity.commands.enter(), client.commands.enter());
-    let (mut running, mut stdio) = Launch::new(guest, command)?.start().await?;
+    let mut launch = Launch::new(guest, command)?;
+    let visit = Visit::begin(&mut launch, &sender).await?;
+    let (mut running, mut stdio) = launch.start().await?;
     let feeding = feed(inbox, stdio.stdin.take());
     let attend = async {
         let _ = sender.reply(Reply::Started).await;
@@ -110,6 +113,9 @@ pub async fn serve(
         if guest.activity.is_stopping() {
             // The command did not end by itself. The host is to report a sandbox that stopped.
             pending::<()>().await;
+        }
+        if let Some(visit) = visit {
+            visit.end(&sender).await;
         }
         sender.reply(Reply::Exited(exit)).await
     };

@@ -20,6 +20,7 @@ mod memory;
 mod port;
 mod procfs;
 mod serve;
+mod session;
 mod shutdown;
 mod signals;
 mod sleep;

@@ -34,7 +34,15 @@ pub struct Launch {
     pub directory: PathBuf,
     pub env: Environment,
     /// What the program gets as descriptors 3, 4 and so on. Four at most.
-    pub descriptors: Vec<OwnedFd>,
+    descriptors: Vec<OwnedFd>,
+    pub frame: Frame,
+}
+
+/// Shell code on either side of the command that runs a script.
+#[derive(Default)]
+pub struct Frame {
+    pub before: String,
+    pub after: String,
 }
 
 impl Launch {
@@ -44,7 +52,15 @@ impl Launch {
         let directory = Path::new(WORKSPACE).join(directory).components().collect();
         let mut env = base_environment(guest, &command, &user);
         env.extend(command.env.iter().cloned());
-        Ok(Self { guest, command, user, directory, env, descriptors: Vec::new() })
+        Ok(Self {
+            guest,
+            command,
+            user,
+            directory,
+            env,
+            descriptors: Vec::new(),
+            frame: Frame::default(),
+        })
     }
 
     /// The shell that runs scripts.
@@ -113,16 +129,19 @@ impl Launch {
     /// Puts a script within the shell's reach, and returns the code that runs it. The script is in
     /// no argument, or `pkill -f server; echo done` would kill its own shell.
     fn hand_over(&mut self, script: Vec<u8>, shell: &Shell) -> Result<String, Failure> {
+        let Frame { before, after } = &self.frame;
         if script.len() <= LARGEST_SCRIPT_IN_A_VARIABLE {
             self.env.insert("__1".into(), script);
-            return Ok(r#"__0=$__1;unset __1;eval "$__0""#.to_owned());
+            return Ok(format!(r#"__0=$__1;unset __1;{before}eval "$__0"{after}"#));
         }
         let number = 3 + self.descriptors.len();
         let (path, close) = (format!("/proc/self/fd/{number}"), format!("exec {number}<&-;"));
         // Only bash can read a whole file with no other program's help.
         let (loader, preface) = match shell.name {
-            "bash" => (format!(r#"__0=$(<{path});{close}eval "$__0""#), String::new()),
-            _ => (format!(". {path}"), close),
+            "bash" => {
+                (format!(r#"__0=$(<{path});{close}{before}eval "$__0"{after}"#), String::new())
+            }
+            _ => (format!("{before}. {path}{after}"), close),
         };
         let store = || {
             let mut file = File::from(memfd_create("script", MemfdFlags::CLOEXEC)?);

@@ -18,6 +18,7 @@ use super::record::Record;
 use crate::command::{Input, Launch, Output, Running, Stdio};
 use crate::failure::failure;
 use crate::serve::Guest;
+use crate::session::Visit;
 
 /// Longer than a tree is given to die.
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
@@ -47,10 +48,12 @@ impl Job {
         guest: &'static Guest,
         mut command: Command,
         input: Option<Vec<u8>>,
-        _sender: &Sender,
+        sender: &Sender,
     ) -> Result<Rc<Self>, Failure> {
         command.merge_stderr = true;
-        let launch = Launch::new(guest, command)?;
+        let mut launch = Launch::new(guest, command)?;
+        // It is never saved: a job that ends hours later must not turn its session back.
+        let visit = Visit::begin(&mut launch, sender).await?;
         let record = Record::new(&launch.command.program, &launch.user.name, now());
         let (job, file) =
             guest.jobs.create(record).map_err(|error| failure("cannot record the job", error))?;
@@ -64,7 +67,7 @@ impl Job {
                 () = job.feed(input) => {}
                 () = job.see_to_its_end(guest, &mut running, &stdio, &file) => {}
             }
-            drop(counted);
+            drop((counted, visit));
             job.stdin.lock().await.take();
             job.see_off_the_rest(&mut running, &stdio, &file).await;
             guest.jobs.prune();

@@ -282,7 +282,7 @@ async fn a_connection_that_is_cut_does_not_look_finished() {
 #[tokio::test(start_paused = true)]
 async fn a_tree_writes_nothing_outside_its_destination() {
     let record = |tag: u8, texts: &[&str]| {
-        let texts = texts.iter().flat_map(|text| encode(text));
+        let texts = texts.iter().flat_map(encode);
         [tag].into_iter().chain(texts).chain(*b"\xed\x03\0\0").collect::<Vec<u8>>()
     };
     let (directory, file) = (|name| record(0, &[name]), |name| record(1, &[name]));

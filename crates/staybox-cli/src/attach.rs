@@ -93,12 +93,17 @@ async fn finish(mut child: Child, json: bool) -> Result<(Exit, Option<staybox::O
     }
     let (mut stdout, mut stderr) = (Sink::stdout(), Sink::stderr());
     loop {
-        match child.next().await? {
+        let written = match child.next().await? {
             Event::Stdout(bytes) => stdout.write(bytes).await,
             Event::Stderr(bytes) => stderr.write(bytes).await,
             Event::Exit(exit) => return Ok((exit, None)),
+        };
+        if let Err(error) = written {
+            // Whoever runs the next command may count on this one being gone.
+            child.controller().kill();
+            let _ = timeout(PATIENCE, child.wait()).await;
+            return Err(Failure::writing(error));
         }
-        .map_err(Failure::writing)?;
     }
 }
 

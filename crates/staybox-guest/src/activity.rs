@@ -63,6 +63,7 @@ pub struct Tracker {
     pub farewells: Count,
     owners: Count,
     had_owner: Cell<bool>,
+    had_client: Cell<bool>,
     policy: Cell<IdlePolicy>,
     last_client: Cell<Instant>,
     last_work: Cell<Instant>,
@@ -83,6 +84,7 @@ impl Tracker {
             farewells: Count::default(),
             owners: Count::default(),
             had_owner: false.into(),
+            had_client: false.into(),
             policy: policy.into(),
             last_client: Instant::now().into(),
             last_work: Instant::now().into(),
@@ -112,6 +114,10 @@ impl Tracker {
 
     pub fn had_owner(&self) -> bool {
         self.had_owner.get()
+    }
+
+    pub fn had_client(&self) -> bool {
+        self.had_client.get()
     }
 
     /// When the last client left.
@@ -168,6 +174,7 @@ impl Presence<'_> {
     pub fn identify(&mut self, role: Role) -> Client {
         let tracker = self.tracker;
         self.role = Some(role);
+        tracker.had_client.update(|had| had || role != Role::Observer);
         self.counted_as = match role {
             Role::Observer => Vec::new(),
             Role::User(policy) => {

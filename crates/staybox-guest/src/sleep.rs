@@ -9,8 +9,8 @@ use tokio::time::sleep;
 use crate::serve::Guest;
 use crate::status;
 
-/// How long an ephemeral sandbox waits for its owner.
-const OWNER_DEADLINE: Duration = Duration::from_secs(20);
+/// How long a sandbox waits for whoever started it. On a cluster, they take seconds to learn of it.
+const OPENER_DEADLINE: Duration = Duration::from_secs(20);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -53,7 +53,7 @@ fn decide(seen: Observation, policy: IdlePolicy) -> Verdict {
 pub async fn watch(guest: &Guest) {
     let activity = &guest.activity;
     if guest.args.mode == Mode::Ephemeral {
-        sleep(OWNER_DEADLINE).await;
+        sleep(OPENER_DEADLINE).await;
         activity.strangers.zero().await;
         if !activity.had_owner() {
             activity.stop();
@@ -71,7 +71,10 @@ pub async fn watch(guest: &Guest) {
         let recent = activity.last_client().elapsed() < SHORTEST_PAUSE;
         // Nothing is awaited from here to the decision, so nobody is greeted in between.
         let has_processes = recent || !status::work(guest).is_ok_and(|work| work.is_empty());
+        let awaits_opener =
+            !activity.had_client() && activity.last_client().elapsed() < OPENER_DEADLINE;
         let pause = match decide(observe(has_processes), activity.policy()) {
+            Verdict::Sleep if awaits_opener => Some(SHORTEST_PAUSE),
             Verdict::Sleep => return activity.stop(),
             Verdict::LookAgainIn(pause) => Some(pause),
             Verdict::StayAwake => None,

@@ -74,12 +74,14 @@ impl Opening<'_> {
             started => started?,
         };
         match started {
-            Start::Started => self.started = true,
+            Start::Started if self.started => {}
+            // A pod's start may take minutes. Only once: a guest that keeps exiting is no progress.
+            Start::Started => {
+                self.started = true;
+                self.patience.renew();
+            }
             Start::LookAgain => return look_again,
             Start::Broken(error) => return Ok(Boot::Broken(error)),
-        }
-        if just_created {
-            self.patience.renew();
         }
         if let Some(offer) = offer
             && let Ok(Ok(())) = tokio::time::timeout(HANDOFF_PATIENCE, offer.hand_over()).await

@@ -223,7 +223,12 @@ impl Fixture {
     fn try_containers(&self) -> Result<Vec<Seen>, String> {
         let mut listing = match self.engine() {
             Engine::Kubernetes => {
-                self.list("pods", "{.metadata.name} {.metadata.uid} {.status.phase}")
+                // A pod's phase lags the end of its container.
+                let ended = "{.status.containerStatuses[0].state.terminated.exitCode}";
+                self.list(
+                    "pods",
+                    &format!("{{.metadata.name}} {{.metadata.uid}} {{.status.phase}} {ended}"),
+                )
             }
             _ => {
                 let format = r#"--format={{.Label "staybox.owner"}} {{.Names}} {{.ID}} {{.State}}"#;
@@ -232,6 +237,7 @@ impl Fixture {
         };
         let seen = |row: Vec<String>| {
             let state = match row[2].to_lowercase().as_str() {
+                _ if row.get(3).is_some_and(|code| !code.is_empty()) => "exited".to_owned(),
                 "succeeded" | "failed" | "stopped" => "exited".to_owned(),
                 "pending" => "created".to_owned(),
                 other => other.to_owned(),

@@ -70,6 +70,7 @@ fn check_namespace(namespace: &str) -> Result<()> {
 ///
 /// It differs from `kube`'s own client in its sockets. That one leaves Nagle's algorithm on, which
 /// holds a command's second small frame back for a round trip, or for a delayed ACK's 40 ms.
+/// Through a proxy, `kube`'s client serves all the same.
 pub(super) fn connect(config: Config) -> kube::Result<Client> {
     if config.proxy_url.is_some() {
         return Client::try_from(config);

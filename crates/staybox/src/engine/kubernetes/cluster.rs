@@ -65,11 +65,8 @@ impl Cluster {
     pub fn new(settings: &KubernetesSettings) -> Result<Self> {
         let config = client::configure(settings)?;
         let server = config.cluster_url.to_string();
-        let address = format!(
-            "Kubernetes at {} (namespace {})",
-            server.trim_end_matches('/'),
-            config.default_namespace
-        );
+        let address =
+            format!("{} (namespace {})", server.trim_end_matches('/'), config.default_namespace);
         Ok(Self { config, address, client: Mutex::new(None) })
     }
 
@@ -126,7 +123,8 @@ impl Cluster {
 
     pub async fn version(&self) -> Result<String> {
         let ask = |client: Client| async move { client.apiserver_version().await };
-        Ok(self.request("read the version", ask).await?.git_version)
+        let version = self.request("read the version", ask).await?.git_version;
+        Ok(version.trim_start_matches('v').to_owned())
     }
 
     /// The `Date` of a reply. Like the times in objects, it counts whole seconds.

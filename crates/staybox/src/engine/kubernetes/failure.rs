@@ -18,8 +18,11 @@ impl Failure {
         };
         let failed = |kind| Error::new(kind, format!("cannot {action} on {address}"));
         let unreachable = |hint| {
-            Error::new(ErrorKind::EngineUnreachable, format!("cannot reach {address}"))
-                .with_hint(hint)
+            Error::new(
+                ErrorKind::EngineUnreachable,
+                format!("cannot reach the cluster at {address}"),
+            )
+            .with_hint(hint)
         };
         let error = match cause {
             kube::Error::Api(status) if status.code == 401 => {

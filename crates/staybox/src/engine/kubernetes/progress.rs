@@ -114,7 +114,7 @@ pub(super) fn stalled(pod: &Pod, events: &[Event], waited: Duration) -> Error {
     }
     let about_claim = latest(events, |it| it.involved_object.kind.as_deref() != Some("Pod"));
     error.caused_by(about_claim.map_or(why.to_owned(), |said| format!("{why} {said}"))).with_hint(
-        "check `kubernetes_storage_class` and `_size`; a claim keeps those it was made with, until \
+        "check the storage class and size; the claim keeps those that it was made with, until \
          `staybox rm --purge` deletes it",
     )
 }

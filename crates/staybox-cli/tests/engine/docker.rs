@@ -4,6 +4,7 @@ mod adoption;
 mod commands;
 mod discovery;
 mod drift;
+mod extras;
 mod failed_opens;
 mod files;
 mod managing;

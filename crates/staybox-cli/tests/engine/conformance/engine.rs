@@ -65,3 +65,11 @@ fn the_host_image_has_the_hosts_programs_and_cannot_change_them() {
     assert_eq!(fixture.sh(writable), "/tmp\n/root\n/workspace");
     assert_eq!(fixture.staybox(["status", "--json"]).json()["image"], "host");
 }
+
+#[test]
+fn a_runtime_that_cannot_be_had_is_refused_and_never_ignored() {
+    let fixture = Fixture::new();
+    let error = fixture.staybox(["up", "--runtime=no-such-runtime"]).refuses();
+    assert!(error.contains("no-such-runtime"), "{error}");
+    assert_eq!(fixture.containers(), []);
+}

@@ -8,9 +8,9 @@ use staybox_protocol::layout::{
 use super::host_image::HostImage;
 use super::info::Facts;
 use super::{STOP_GRACE, observe, options};
-use crate::Result;
 use crate::engine::Blueprint;
 use crate::spec::{DEFAULT_NETWORK, Limits, Mount};
+use crate::{Error, ErrorKind, Result};
 
 /// What the guest needs to act for any user, and package managers to install.
 const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
@@ -39,7 +39,7 @@ pub(super) fn container(
         host["CapDrop"] = json!(["ALL"]);
         host["CapAdd"] = CAPABILITIES.into_iter().chain(added).collect();
     }
-    host["Runtime"] = json!(spec.runtime);
+    host["Runtime"] = json!(runtime(spec.runtime.as_deref(), facts)?);
     options::apply(spec, facts.podman, &mut host)?;
 
     let published = host["PortBindings"].as_object().into_iter().flatten();
@@ -62,6 +62,19 @@ pub(super) fn container(
         "ExposedPorts": exposed,
         "HostConfig": host,
     }))
+}
+
+/// Podman ignores the choice, and whoever asks for a stronger runtime must never get a weaker one.
+fn runtime<'a>(asked: Option<&'a str>, facts: &Facts) -> Result<Option<&'a str>> {
+    match (asked, &facts.fixed_runtime) {
+        (Some(asked), Some(fixed)) if asked != fixed => {
+            let message =
+                format!("Podman's service cannot use the runtime {asked:?}, only {fixed:?}");
+            Err(Error::new(ErrorKind::Unsupported, message)
+                .with_hint("set `runtime` in its containers.conf, and restart it"))
+        }
+        _ => Ok(asked),
+    }
 }
 
 fn command(blueprint: &Blueprint<'_>, image: &observe::Config) -> Vec<String> {

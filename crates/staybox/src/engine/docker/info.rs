@@ -27,6 +27,7 @@ struct Info {
     rootless: bool,
     cgroup_version: String,
     driver: String,
+    default_runtime: String,
     memory_limit: Option<bool>,
     cpu_cfs_quota: Option<bool>,
     pids_limit: Option<bool>,
@@ -37,6 +38,8 @@ pub(super) struct Facts {
     pub description: Description,
     pub podman: bool,
     pub selinux: bool,
+    /// Its only runtime, if a container cannot choose one.
+    pub fixed_runtime: Option<String>,
     /// Whether its storage driver can limit a container's size, given the right file system.
     pub may_limit_disk: bool,
     pub clock: Option<Clock>,
@@ -128,6 +131,7 @@ impl Facts {
             },
             podman,
             selinux: uses("selinux"),
+            fixed_runtime: podman.then(|| info.default_runtime.clone()),
             // Podman would accept the size, and then fail to start the container.
             may_limit_disk: !podman
                 && ["overlay2", "btrfs", "zfs", "devicemapper"].contains(&info.driver.as_str()),

@@ -47,12 +47,9 @@ fn memory_does_not_grow_with_what_is_copied() {
 fn an_interrupted_copy_leaves_the_old_file_and_nothing_else() {
     let fixture = Fixture::new().with("image", image::BUSYBOX);
     let setup = "mkdir to; echo old > to/file; truncate -s 64G huge";
-    let (here, there) =
-        (&|script: &str| fixture.command("sh").args(["-c", script]).succeeds(), &|script: &str| {
-            fixture.sh(script)
-        });
-    let sides: [(_, _, &dyn Fn(&str) -> String); 2] =
-        [("huge", ":to/file", there), (":huge", "to/file", here)];
+    let here: &dyn Fn(&str) -> String = &|it| fixture.command("sh").args(["-c", it]).succeeds();
+    let there: &dyn Fn(&str) -> String = &|it| fixture.sh(it);
+    let sides = [("huge", ":to/file", there), (":huge", "to/file", here)];
     here(setup);
     there(setup);
     for (source, destination, at_destination) in sides {

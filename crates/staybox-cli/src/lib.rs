@@ -2,7 +2,6 @@
 //!
 //! It parses, calls the [`staybox`] library, and prints. It is a library itself so that the
 //! Python package can install the same command.
-#![allow(dead_code)]
 
 mod attach;
 mod commands;

@@ -39,9 +39,7 @@ pub(super) async fn status(host: &Host) -> Answer {
 }
 
 pub(super) async fn reset(host: &Host) -> Answer {
-    if let Some(sandbox) = host.opened()
-        && !sandbox.status().await?.persistent
-    {
+    if host.opened().is_some_and(|sandbox| !sandbox.is_persistent()) {
         return Err(Refusal("This sandbox is ephemeral: a reset would lose its workspace.".into()));
     }
     match host.replace_container().await {

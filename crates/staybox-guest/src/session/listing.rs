@@ -1,7 +1,7 @@
 //! Reads what a shell lists of itself: `declare -p` or `export -p`, `alias -p` and `shopt -p`,
-//! then a line `functions`, their text, and a line `end`.
+//! `local NAME` for each local, then a line `functions`, their text, and a line `end`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::script::OPTIONS;
 use super::secrets::Secrets;
@@ -16,6 +16,8 @@ const LONGEST_PATH: usize = 4096;
 pub struct Listing {
     pub directory: Option<Vec<u8>>,
     pub values: BTreeMap<Key, Value>,
+    /// Variables of a function in which the shell exited. Their global values are unknown.
+    pub locals: BTreeSet<Key>,
     pub options: Vec<String>,
     pub functions: Vec<u8>,
 }
@@ -31,6 +33,7 @@ impl Listing {
             (source, rest) = (&rest[..length], &rest[length + 1..]);
             match words.iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
                 [b"functions"] => return Some(Self { functions: rest.to_vec(), ..listing }),
+                [b"local", name] => drop(listing.locals.insert(Key::Variable(name.to_vec()))),
                 [b"export", word] => listing.scalar(b"x", word),
                 [b"declare", flags, word] if !is_array(flags) => listing.scalar(flags, word),
                 // An array stays in the shell's own words, where a secret cannot be replaced.

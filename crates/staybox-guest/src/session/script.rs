@@ -20,6 +20,14 @@ pub const OPTIONS: [&str; 6] =
 
 const QUIET: &str = ">/dev/null 2>&1";
 
+/// After `exit` in a function, its locals and its callers' are still in sight. They are the
+/// variables that an assignment to the global does not change. Nothing of the script runs later.
+const NAME_THE_LOCALS: &str = r#"[[ $FUNCNAME ]]&&{
+    \builtin eval '\builtin set --' '"${!'{{a..z},{A..Z},_}'@}"'
+    for __2;do
+        \builtin declare -g "$__2=-$$";[[ ${!__2} == -$$ ]]||\builtin echo local "$__2"
+    done;}"#;
+
 impl Dialect {
     /// Runs the code in `__3`, which unsets that, so that it runs once.
     fn list_once(self) -> &'static str {
@@ -32,9 +40,10 @@ impl Dialect {
     fn list(self, path: &str) -> String {
         match self {
             Self::Bash => format!(
-                r"\builtin trap - DEBUG ERR RETURN;\builtin set +euxv +o posix
+                r"\builtin trap - DEBUG ERR RETURN;\builtin set -B +euxv +o posix
                 \builtin unset __0 __3;\builtin trap '' XFSZ
                 {{ \builtin declare -p;\builtin alias -p;\builtin shopt -p {}
+                {NAME_THE_LOCALS}
                 \builtin echo functions&&\builtin declare -f&&\builtin echo end;}} >|{path}",
                 OPTIONS.join(" ")
             ),
@@ -99,7 +108,7 @@ pub fn restore(state: &State, circumstances: &Circumstances, path: &str) -> Vec<
         // their text has been expanded once already.
         line(&[b"shopt -s extglob\neval ", &quoted(&state.functions)]);
         line(&[b"builtin shopt -u extglob"]);
-        line(&[b"builtin shopt -s expand_aliases ", state.options.join(" ").as_bytes(), b"||:"]);
+        line(&[b"builtin shopt -s expand_aliases ", state.options.join(" ").as_bytes()]);
     }
     code
 }

@@ -113,7 +113,7 @@ impl State {
         for key in BTreeSet::from_iter(keys) {
             let before = changes.get(key).map_or(plain.get(key), Option::as_ref);
             let now = listing.values.get(key);
-            if now == before {
+            if now == before || listing.locals.contains(key) {
                 continue;
             }
             let given = key.variable().and_then(|name| secrets.get(name));

@@ -149,3 +149,15 @@ async fn the_last_jobs_are_remembered_through_sleep_and_a_crash() {
         assert_eq!(logs(&fx, "203"), "said");
     }
 }
+
+#[test]
+fn a_full_disk_neither_stops_a_job_nor_loses_its_last_words() {
+    let fx = Fixture::new();
+    // The one small file system that every sandbox has.
+    fx.sh("mkdir -p /.staybox/state && ln -s /dev/shm /.staybox/state/jobs");
+    let id = start(&fx, "cat /dev/zero >/dev/shm/filler; seq 100000; exit 3");
+    assert_eq!(fx.staybox(["job", "wait", &id]).outcome().code, 3);
+    let log = fx.staybox(["job", "logs", &id]).outcome();
+    assert!(log.stdout.ends_with("\n99999\n100000\n") && log.stderr.contains("dropped"), "{log:?}");
+    assert!(fx.staybox(["job", "start", "true"]).refuses().contains("No space left"));
+}

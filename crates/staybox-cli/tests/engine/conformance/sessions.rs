@@ -82,7 +82,8 @@ const IN_ANY_SHELL: [(&str, bool); 17] = [
     ("kill -9 $$", false),
 ];
 
-const IN_BASH: [(&str, bool); 6] = [
+const IN_BASH: [(&str, bool); 7] = [
+    ("f() { exit 8; }; g() { local PATH=/nowhere; f; }; HOME=/nowhere g", true),
     ("trap 'echo bye' EXIT; exit 7", false),
     ("set -o posix; IFS=x; false", true),
     ("builtin() { echo no; }; false", true),
@@ -106,7 +107,11 @@ async fn no_script_upsets_its_session_or_sees_the_machinery() {
             if *is_saved {
                 kept = format!("/tmp/{step} {step}");
             }
-            assert_eq!(run(&sandbox, "echo $PWD $N").await, (0, kept.clone()), "{script}");
+            assert_eq!(
+                run(&sandbox, "cat /dev/null; test -d ~ && echo $PWD $N").await,
+                (0, kept.clone()),
+                "{script}"
+            );
         }
 
         let slow = sandbox.shell("cd /; sleep 600").timeout(std::time::Duration::from_millis(100));

@@ -22,7 +22,7 @@ pub(crate) enum Chore {
 
 type Duty = Box<dyn FnOnce() + Send>;
 
-struct Ledger {
+pub(crate) struct Ledger {
     /// A forked child has a copy of its parent's ledger, and must act on none of it.
     process: u32,
     running: Vec<Chore>,
@@ -41,7 +41,7 @@ impl Ledger {
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new(0));
 static CHORE_ENDED: Condvar = Condvar::new();
 
-fn ledger() -> MutexGuard<'static, Ledger> {
+pub(crate) fn ledger() -> MutexGuard<'static, Ledger> {
     let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
     if ledger.process != std::process::id() {
         std::mem::forget(std::mem::replace(&mut *ledger, Ledger::new(std::process::id())));

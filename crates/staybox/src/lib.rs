@@ -12,6 +12,7 @@ mod drift;
 mod engine;
 mod error;
 mod files;
+mod fork;
 mod guest;
 mod identity;
 mod jobs;

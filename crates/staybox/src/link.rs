@@ -18,6 +18,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use crate::connection::{Connection, Transport};
 use crate::engine::Pipe;
+use crate::fork::Unshared;
 use crate::state::{Memo, TaskDirectory};
 
 /// The longest path that a socket address holds on every platform.
@@ -30,7 +31,8 @@ pub(crate) async fn connect(
     patience: Duration,
 ) -> Option<Connection> {
     let address = ShortPath::to(&directory.link()).ok()?;
-    let (reader, writer) = UnixStream::connect(&address.path).await.ok()?.into_split();
+    let socket = Unshared::new(UnixStream::connect(&address.path).await.ok()?);
+    let (reader, writer) = tokio::io::split(socket);
     let pipe = Pipe { reader: Box::new(reader), writer: Box::new(writer) };
     Connection::greet(pipe, Transport::Link, role, patience).await.ok()
 }

@@ -16,6 +16,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::sleep;
 
 use crate::call::Call;
+use crate::fork::Unshared;
 use crate::{Error, ErrorKind, Result, Sandbox};
 
 /// A quarter of a handle's streams, so that its other calls go on under any load.
@@ -161,7 +162,7 @@ impl Drop for Forwarder {
 /// A socket that closes with the first of its holders: a dropped forwarder's port is free at
 /// once, although its task ends later.
 #[derive(Clone, Debug)]
-struct Listener(Arc<Mutex<Option<TcpListener>>>);
+struct Listener(Arc<Mutex<Option<Unshared<TcpListener>>>>);
 
 impl Listener {
     async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
@@ -184,12 +185,12 @@ fn check(port: u16) -> Result<()> {
     if port == 0 { Err(zero()) } else { Ok(()) }
 }
 
-fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+fn listen(address: SocketAddr) -> io::Result<(Unshared<TcpListener>, SocketAddr)> {
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     let address = socket.local_addr()?;
-    Ok((socket.listen(MAX_CONNECTIONS as u32)?, address))
+    Ok((Unshared::new(socket.listen(MAX_CONNECTIONS as u32)?), address))
 }
 
 /// Serves until the handle turns out to be closed.

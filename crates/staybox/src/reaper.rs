@@ -3,7 +3,7 @@
 pub(crate) mod verdict;
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -70,10 +70,14 @@ pub struct Reaped {
     pub failed: bool,
 }
 
+/// The engines, owners and profiles that this process has swept.
+pub(crate) fn swept() -> MutexGuard<'static, BTreeSet<[String; 3]>> {
+    static SWEPT: Mutex<BTreeSet<[String; 3]>> = Mutex::new(BTreeSet::new());
+    SWEPT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Starts the sweep beside the caller, at most once per process, engine, owner and profile.
 pub(crate) fn sweep_if_due(context: &Context, opened: &Opened) {
-    static SWEPT: Mutex<BTreeSet<[String; 3]>> = Mutex::new(BTreeSet::new());
-
     let settings = &context.settings;
     let identity = &settings.identity;
     let interval =
@@ -83,7 +87,7 @@ pub(crate) fn sweep_if_due(context: &Context, opened: &Opened) {
         return;
     }
     let key = [context.engine.address(), &identity.owner, &identity.profile].map(str::to_owned);
-    if !SWEPT.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+    if !swept().insert(key) {
         return;
     }
     let spared = opened.container.id.clone();

@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::discovery::Endpoint;
 use super::tls;
+use crate::fork::Unshared;
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -29,17 +30,17 @@ pub(super) struct Peer {
 pub(super) async fn dial(endpoint: &Endpoint) -> io::Result<(Stream, Option<Peer>)> {
     match endpoint {
         Endpoint::Unix(path) => {
-            let stream = UnixStream::connect(path).await?;
+            let stream = Unshared::new(UnixStream::connect(path).await?);
             let peer = stream.peer_cred().ok();
             let peer = peer.map(|it| Peer { uid: it.uid(), visible: it.pid().unwrap_or(0) > 0 });
             Ok((Box::new(stream), peer))
         }
         Endpoint::Tcp { host, port, certificates } => {
             let host = unbracketed(host);
-            let stream = TcpStream::connect((host, *port)).await?;
+            let stream = Unshared::new(TcpStream::connect((host, *port)).await?);
             stream.set_nodelay(true)?;
             // A bridge may be silent for hours, and must learn if the engine's machine has gone.
-            rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+            rustix::net::sockopt::set_socket_keepalive(&*stream, true)?;
             match certificates {
                 Some(directory) => {
                     Ok((Box::new(tls::secure(stream, host, directory).await?), None))
@@ -105,7 +106,7 @@ pub(super) fn hint(endpoint: &Endpoint, failure: Option<io::ErrorKind>) -> Strin
 /// A child's stdin and stdout as one stream. If it ends without a byte, its stderr is the error.
 struct Tunnel {
     _child: Child,
-    input: Option<ChildStdin>,
+    input: Option<Unshared<ChildStdin>>,
     output: ChildStdout,
     /// Absent once there has been output.
     complaint: Option<JoinHandle<String>>,
@@ -127,7 +128,8 @@ impl Tunnel {
             let _ = tokio::io::copy(&mut errors, &mut tokio::io::sink()).await;
             String::from_utf8_lossy(&text).trim().to_owned()
         });
-        Ok(Self { input: child.stdin.take(), output, complaint: Some(complaint), _child: child })
+        let input = child.stdin.take().map(Unshared::new);
+        Ok(Self { input, output, complaint: Some(complaint), _child: child })
     }
 }
 

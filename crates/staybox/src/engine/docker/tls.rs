@@ -13,11 +13,13 @@ use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
+use crate::fork::Unshared;
+
 pub(super) async fn secure(
-    stream: TcpStream,
+    stream: Unshared<TcpStream>,
     host: &str,
     certificates: &Path,
-) -> io::Result<TlsStream<TcpStream>> {
+) -> io::Result<TlsStream<Unshared<TcpStream>>> {
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     TlsConnector::from(Arc::new(configure(certificates)?)).connect(name, stream).await
 }

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use hyper::header::{HeaderValue, USER_AGENT};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::ConfigExt;
 use kube::client::retry::RetryPolicy;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
+use tokio::net::TcpStream;
 use tower::retry::RetryLayer;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
+use crate::fork::Unshared;
 use crate::settings::KubernetesSettings;
 use crate::{Error, ErrorKind, Result};
 
@@ -80,6 +82,9 @@ pub(super) fn connect(config: Config) -> kube::Result<Client> {
     sockets.set_nodelay(true);
     sockets.set_keepalive(Some(KEEPALIVE));
     sockets.set_keepalive_interval(Some(KEEPALIVE / 3));
+    let sockets = sockets.map_response(|socket: TokioIo<TcpStream>| {
+        TokioIo::new(Unshared::new(socket.into_inner()))
+    });
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .build(config.rustls_https_connector_with_connector(sockets)?);
@@ -91,6 +96,12 @@ pub(super) fn connect(config: Config) -> kube::Result<Client> {
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))
+}
+
+impl Connection for Unshared<TcpStream> {
+    fn connected(&self) -> Connected {
+        TcpStream::connected(self)
+    }
 }
 
 #[cfg(test)]

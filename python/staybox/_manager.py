@@ -1,0 +1,83 @@
+"""Looks at, stops and removes sandboxes without opening them."""
+
+from __future__ import annotations
+
+import builtins
+
+from . import _settings
+from ._records import Check, Process, Reaped, ReapReport, Removed, State, Status
+from ._settings import Setting
+from ._waiting import Blocking, Wait, blocking, in_event_loop, in_thread
+
+
+class AsyncManager:
+    """Manages a task's sandbox, and those of its owner and profile, from outside.
+
+    It takes the settings that `Sandbox` does. Only `reset` creates or wakes anything.
+    """
+
+    def __init__(self, task: str | None = None, **settings: Setting) -> None:
+        self._builder = _settings.builder(task, settings)
+        self._wait: Wait = in_event_loop
+
+    async def list(self, *, all_profiles: bool = False) -> builtins.list[Status]:
+        """The owner's sandboxes, in this profile or in all."""
+        return [Status(**it) for it in await self._wait(self._builder.list(all_profiles))]
+
+    async def status(self) -> Status | None:
+        """The task's sandbox, or `None` if it has neither a container nor a workspace."""
+        report = await self._wait(self._builder.status())
+        return None if report is None else Status(**report)
+
+    async def processes(self) -> builtins.list[Process]:
+        """The processes in the task's sandbox."""
+        return [Process(**it) for it in await self._wait(self._builder.processes())]
+
+    async def stop(self, *, force: bool = False) -> State | None:
+        """Puts it to sleep, and returns the state that it was in, if it has a container.
+
+        Without `force`, this raises `BusyError` while a command runs. So do `remove` and `reset`.
+        """
+        return await self._wait(self._builder.stop(force))
+
+    async def remove(self, *, force: bool = False, purge: bool = False) -> Removed:
+        """Removes its container. With `purge` its workspace goes too."""
+        return Removed(**await self._wait(self._builder.remove(force, purge)))
+
+    async def reset(
+        self, *, force: bool = False, purge: bool = False, pull: bool = False
+    ) -> Status:
+        """Replaces its container with a new one, made as the settings now ask."""
+        sandbox = await self._wait(self._builder.reset(force, purge, pull))
+        try:
+            return Status(**await self._wait(sandbox.status()))
+        finally:
+            await self._wait(sandbox.close())
+
+    async def reap(
+        self, *, max_age: float | None = None, dry_run: bool = False, all_profiles: bool = False
+    ) -> ReapReport:
+        """Sweeps stopped containers now. `max_age`, in seconds, replaces the configured ages."""
+        report = await self._wait(self._builder.reap(max_age, dry_run, all_profiles))
+        return ReapReport(**{fate: [Reaped(**it) for it in each] for fate, each in report.items()})
+
+    async def doctor(self) -> builtins.list[Check]:
+        """Checks the engine, the image, limits and transport."""
+        return [Check(**it) for it in await self._wait(self._builder.doctor())]
+
+
+class Manager(Blocking[AsyncManager]):
+    __doc__ = AsyncManager.__doc__
+
+    def __init__(self, task: str | None = None, **settings: Setting) -> None:
+        self._core = AsyncManager(task, **settings)
+        self._core._wait = in_thread
+
+    list = blocking(AsyncManager.list)
+    status = blocking(AsyncManager.status)
+    processes = blocking(AsyncManager.processes)
+    stop = blocking(AsyncManager.stop)
+    remove = blocking(AsyncManager.remove)
+    reset = blocking(AsyncManager.reset)
+    reap = blocking(AsyncManager.reap)
+    doctor = blocking(AsyncManager.doctor)

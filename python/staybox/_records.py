@@ -1,0 +1,187 @@
+"""What calls return: plain values, which can be compared, pickled and passed to `vars`."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Literal
+
+State = Literal["running", "paused", "asleep", "orphaned", "removed"]
+
+
+class Record(SimpleNamespace):
+    """Not a dataclass, whose import would take longer than all the rest of the package's."""
+
+
+class Output(Record):
+    """How a command ended, and what it wrote."""
+
+    exit_code: int
+    """As a shell has it: 124 after a timeout, 126 or 127 if not launched, 128+N after signal N."""
+    signal: int | None
+    timed_out: bool
+    out_of_memory: bool
+    stdout: str
+    """Invalid UTF-8 is replaced, and a line marks where bytes were dropped."""
+    stderr: str
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    stdout_dropped: int
+    """How many bytes `output_limit` cut from the middle."""
+    stderr_dropped: int
+    cwd: str | None
+    """In a session, its working directory after the command."""
+
+    def __repr__(self) -> str:
+        always = ("exit_code", "stdout", "stderr")
+        shown = (
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if name in always or (value and not isinstance(value, bytes))
+        )
+        return f"Output({', '.join(shown)})"
+
+
+class Chunk(Record):
+    """A piece of a running command's output."""
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+    text: str
+    """A character that is split between two chunks comes whole with the second."""
+
+
+class Status(Record):
+    """One sandbox, as it was when it was looked at."""
+
+    name: str
+    id: str | None
+    owner: str
+    profile: str
+    task: str
+    state: State
+    reason: str
+    next_open: str
+    persistent: bool
+    image: str | None
+    network: str | None
+    user: str | None
+    mounts: list[str]
+    cpus: float | None
+    memory_bytes: int | None
+    pids: int | None
+    transport: Literal["link", "bridge"] | None
+    age_seconds: int | None
+    idle_seconds: int | None
+    kept_awake_by: list[str]
+    sleeps_in_seconds: int | None
+    swept_in_seconds: int | None
+
+
+class Process(Record):
+    """One process in a sandbox."""
+
+    pid: int
+    parent: int
+    user: str
+    age_seconds: int
+    cpu_millis: int
+    memory_bytes: int
+    command: str
+
+
+class Removed(Record):
+    """What there was to remove."""
+
+    container: bool
+    workspace: bool
+
+
+class Reaped(Record):
+    """One container that a sweep looked at."""
+
+    name: str
+    profile: str
+    task: str
+    reason: str
+    failed: bool
+
+
+class ReapReport(Record):
+    """What a sweep did, or would do."""
+
+    removed: list[Reaped]
+    kept: list[Reaped]
+
+
+class Check(Record):
+    """One of `doctor`'s findings."""
+
+    name: str
+    health: Literal["ok", "warning", "error"]
+    detail: str
+    hint: str | None
+
+
+class Metadata(Record):
+    """What is known of a file."""
+
+    kind: Literal["file", "directory", "symlink", "special"]
+    size: int
+    mode: int
+    uid: int
+    gid: int
+    modified: float
+    """Seconds since 1970."""
+    link_target: str | None
+
+
+class Entry(Metadata):
+    """One entry of a directory. A symbolic link stands for itself."""
+
+    name: str
+
+
+class Copied(Record):
+    """How much was copied."""
+
+    files: int
+    bytes: int
+    skipped: int
+    """Devices, FIFOs and sockets."""
+
+
+class JobStatus(Record):
+    """A job, as it was when it was looked at."""
+
+    id: int
+    command: str
+    user: str
+    state: Literal["running", "exited", "killed", "interrupted"]
+    exit_code: int | None
+    signal: int | None
+    timed_out: bool
+    out_of_memory: bool
+    has_processes: bool
+    started_at: int
+    """Seconds since 1970."""
+    finished_at: int | None
+    log_start: int
+    log_end: int
+
+
+class Log(Record):
+    """A stretch of a job's output."""
+
+    offset: int
+    data: bytes
+    dropped: int
+    """How many bytes before `offset` were asked for, and are no longer kept."""
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
+    @property
+    def next_offset(self) -> int:
+        """Where to go on reading."""
+        return self.offset + len(self.data)

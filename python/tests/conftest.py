@@ -1,0 +1,60 @@
+"""Gives every test an owner and a home of its own, on the engine that scripts/test provides."""
+
+import os
+import uuid
+from collections.abc import Iterator
+
+import pytest
+from support import DEBIAN, docker
+
+import staybox
+
+# What third parties' suites must come to. A skip, or a check that is not collected, fails the run.
+EXPECTED = {
+    "test_inspect_checks.py": {"passed": 44},
+    "test_deepagents_suite.py": {"passed": 79, "xfailed": 7},
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def owner(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    assert "STAYBOX_TEST_ENGINE" in os.environ, "these tests need an engine: run scripts/test"
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STAYBOX_OWNER", name)
+        patch.setenv("STAYBOX_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("STAYBOX_IMAGE", DEBIAN)
+        yield name
+    label = f"label=staybox.owner={name}"
+    if containers := docker("ps", "-aq", "--filter", label).split():
+        docker("rm", "--force", "--volumes", *containers, check=False)
+    if volumes := docker("volume", "ls", "-q", "--filter", label).split():
+        docker("volume", "rm", *volumes)
+
+
+@pytest.fixture(scope="module")
+def box(owner: str) -> Iterator[staybox.Sandbox]:
+    """A persistent sandbox that the module's tests share."""
+    with staybox.Sandbox("shared") as sandbox:
+        yield sandbox
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--whole", action="store_true", help="fail unless every suite ran in full")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if not session.config.getoption("--whole") or hasattr(session.config, "workerinput"):
+        return
+    reporter.line("")
+    for file, expected in EXPECTED.items():
+        found = {
+            outcome: count
+            for outcome in ("passed", "xfailed", "xpassed", "skipped", "failed", "error")
+            if (count := sum(file in it.nodeid for it in reporter.stats.get(outcome, [])))
+        }
+        reporter.line(f"{file}: {found}" + ("" if found == expected else f", not {expected}"))
+        if found != expected:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,30 @@
+"""From stock Hermes to staybox and back, on one task."""
+
+import pytest
+from hermes_support import Install
+
+
+@pytest.mark.parametrize("as_host_user", [False, True])
+def test_a_container_is_adopted_and_handed_back(tmp_path, as_host_user):
+    with Install(tmp_path, docker_run_as_host_user=as_host_user) as install:
+        with install.start() as stock:
+            user = stock.sh("echo installed >/opt/tool; id -u")
+            stock.call("terminal", command="exec sleep 4242", background=True)
+            process = stock.sh("until pgrep -fx 'sleep 4242'; do sleep 0.05; done")
+            stock.exit()
+        [name] = theirs = install.containers()
+        assert name.startswith("hermes-")
+
+        script = "cat /opt/tool; pgrep -fx 'sleep 4242'; id -u; echo shared >/workspace/note"
+        assert install.staybox("run", "-c", script).split() == ["installed", process, user]
+        assert install.containers() == theirs
+
+        install.staybox("reset")
+        [name] = ours = install.containers()
+        assert name.startswith("staybox-")
+        install.staybox("run", "-c", "echo ours >/tmp/mark")
+
+        with install.start() as stock:
+            assert stock.sh("cat /workspace/note /tmp/mark") == "shared\nours"
+            stock.exit()
+        assert install.containers() == ours

@@ -8,7 +8,7 @@ import sys
 from functools import partial
 
 import peers
-from measure import Row, Samples, faster, interleave, median, near_floor, output, p95, spawn, spread, timed
+from measure import Row, Samples, duration, faster, interleave, median, near_floor, output, p95, spawn, spread, timed
 
 TRUE = ("bash", "-c", "true")
 
@@ -42,6 +42,13 @@ def handle() -> list[Row]:
         near_floor("one command on an open handle, Python", python, 1.5),
         near_floor("one command on an open handle, Rust, over the bridge", bridged, 2.5),
     ]
+
+
+def session() -> list[Row]:
+    samples = in_rust("session", 500)
+    extra = median(samples["session"]) - median(samples["plain"])
+    work, plain = "a command that changes its shell session", f"plain {spread(samples['plain'])}"
+    return [Row(work, spread(samples["session"]), plain, f"{duration(extra)} more", "≤ 3 ms", extra <= 0.003)]
 
 
 def reopen() -> list[Row]:

@@ -18,6 +18,7 @@ GROUPS = {
     for group in (
         latency.warm,
         latency.handle,
+        latency.session,
         latency.reopen,
         latency.cold,
         latency.wake,

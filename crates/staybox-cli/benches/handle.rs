@@ -24,6 +24,7 @@ async fn main() {
     let (sandbox, count) = (open().await, count.parse().expect("a count"));
     let samples = match row.as_str() {
         "latency" => latency(&sandbox, count).await,
+        "session" => session(&sandbox, count).await,
         "contended" => contended(&sandbox, count).await,
         "clients" => clients(count).await,
         "endurance" => endurance(&sandbox, count).await,
@@ -37,8 +38,12 @@ async fn open() -> Sandbox {
 }
 
 async fn in_sandbox(sandbox: &Sandbox) -> f64 {
+    time(sandbox.shell("true")).await
+}
+
+async fn time(command: staybox::Command) -> f64 {
     let began = Instant::now();
-    assert!(sandbox.shell("true").output().await.unwrap().exit.success());
+    assert!(command.output().await.unwrap().exit.success());
     began.elapsed().as_secs_f64()
 }
 
@@ -54,6 +59,17 @@ async fn latency(sandbox: &Sandbox, count: usize) -> Samples {
     for _ in 0..count {
         samples.entry("staybox").or_default().push(in_sandbox(sandbox).await);
         samples.entry("host").or_default().push(on_host());
+    }
+    samples
+}
+
+/// A script that changes its session each time, so that there is always something to save.
+async fn session(sandbox: &Sandbox, count: usize) -> Samples {
+    let mut samples = Samples::new();
+    for turn in 0..count {
+        let plain = || sandbox.shell(format!("export TURN={turn}"));
+        samples.entry("plain").or_default().push(time(plain()).await);
+        samples.entry("session").or_default().push(time(plain().session("bench")).await);
     }
     samples
 }
@@ -99,7 +115,7 @@ async fn clients(turns: usize) -> Samples {
         let began = Instant::now();
         std::thread::scope(|scope| {
             for _ in 0..CLIENTS {
-                scope.spawn(|| (0..EACH).map(|_| on_host()).count());
+                scope.spawn(|| (0..EACH).map(|_| on_host()).sum::<f64>());
             }
         });
         samples.entry("host").or_default().push(rate(began.elapsed()));

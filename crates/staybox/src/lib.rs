@@ -1,5 +1,22 @@
-//! One long-lived container per task.
-#![allow(dead_code)]
+//! One long-lived container per task, found again by any process in milliseconds.
+//!
+//! ```no_run
+//! # async fn example() -> staybox::Result<()> {
+//! use std::time::Duration;
+//!
+//! let sandbox = staybox::Sandbox::builder().task("fix-login").open().await?;
+//! let out = sandbox.shell("pytest -q").timeout(Duration::from_secs(60)).output().await?;
+//! println!("{}: {}", out.exit.code, out.stdout_text());
+//! sandbox.close().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! A [`Builder`] says which sandbox is meant, on top of the user's config file and `STAYBOX_*`
+//! variables. It opens a [`Sandbox`], which runs [`Command`]s and [`Job`]s and reaches files and
+//! ports, or gives a [`Manager`], which lists, stops and removes sandboxes without opening them.
+//!
+//! It works on Docker, Podman and, with the default `kubernetes` feature, on Kubernetes. It needs
+//! a Tokio runtime of either flavour, with I/O and time enabled.
 
 mod background;
 mod bridge;

@@ -9,5 +9,4 @@ mod conformance;
 mod docker;
 mod kubernetes;
 mod offline;
-#[allow(dead_code, unused_imports)]
 mod support;

@@ -134,6 +134,20 @@ fn a_running_command_is_left_to_its_client_unless_force_is_used() {
 }
 
 #[test]
+fn a_limit_from_a_flag_is_changed_in_place_or_refused() {
+    let fx = Fixture::new().with("image", image::BUSYBOX);
+    fx.sh("true");
+    let first = fx.container();
+    let outcome = fx.staybox(["up", "--memory=512m"]).outcome();
+    if fx.engine().updates_limits() {
+        assert_eq!(outcome.code, 0, "{outcome:#?}");
+    } else {
+        assert!(outcome.stderr.contains("staybox reset --memory 512m"), "{outcome:#?}");
+    }
+    assert_eq!(fx.container(), first);
+}
+
+#[test]
 fn an_ephemeral_sandbox_is_never_reused_and_is_gone_when_its_process_is() {
     for (mode, fx) in Mode::each() {
         mode.set(&fx, "persist_across_processes", "false");

@@ -39,11 +39,6 @@ impl PrivateDocker {
         self.rig("start").succeeds();
     }
 
-    pub fn restart(&self) {
-        self.stop();
-        self.start();
-    }
-
     fn rig(&self, verb: &str) -> Command {
         let mut rig =
             Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/rigs/docker"));

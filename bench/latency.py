@@ -8,7 +8,20 @@ import sys
 from functools import partial
 
 import peers
-from measure import Row, Samples, duration, faster, interleave, median, near_floor, output, p95, spawn, spread, timed
+from measure import (
+    Row,
+    Samples,
+    duration,
+    faster,
+    interleave,
+    median,
+    near_floor,
+    output,
+    p95,
+    spawn,
+    spread,
+    timed,
+)
 
 TRUE = ("bash", "-c", "true")
 
@@ -48,7 +61,16 @@ def session() -> list[Row]:
     samples = in_rust("session", 500)
     extra = median(samples["session"]) - median(samples["plain"])
     work, plain = "a command that changes its shell session", f"plain {spread(samples['plain'])}"
-    return [Row(work, spread(samples["session"]), plain, f"{duration(extra)} more", "≤ 3 ms", extra <= 0.003)]
+    return [
+        Row(
+            work,
+            spread(samples["session"]),
+            plain,
+            f"{duration(extra)} more",
+            "≤ 3 ms",
+            extra <= 0.003,
+        )
+    ]
 
 
 def reopen() -> list[Row]:
@@ -106,4 +128,8 @@ def kubernetes() -> list[Row]:
         "`kubectl exec`": partial(spawn, "kubectl", "exec", "--quiet", pod, "--", *TRUE),
     }
     samples = interleave(20, contenders, burst=3)
-    return [faster("one command on an open handle, Python, on Kubernetes", samples, "`kubectl exec`", 20)]
+    return [
+        faster(
+            "one command on an open handle, Python, on Kubernetes", samples, "`kubectl exec`", 20
+        )
+    ]

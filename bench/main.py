@@ -44,7 +44,9 @@ def empty_the_engine() -> None:
 
 def main(saved: Path, names: list[str]) -> None:
     if unknown := set(names) - set(GROUPS):
-        sys.exit(f"error: no such group: {', '.join(unknown)}\nhint: choose from {', '.join(GROUPS)}")
+        sys.exit(
+            f"error: no such group: {', '.join(unknown)}\nhint: choose from {', '.join(GROUPS)}"
+        )
     kept = json.loads(saved.read_text()) if saved.exists() else {}
     for name in names or [name for name in GROUPS if name != "kubernetes"]:
         if name != "kubernetes":

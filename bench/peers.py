@@ -37,7 +37,9 @@ def import_docker() -> Open:
             container = containers.get(name)
         except docker.errors.NotFound:
             volumes = [f"{name}:/workspace"]
-            container = containers.run(IMAGE, "sleep infinity", name=name, volumes=volumes, detach=True)
+            container = containers.run(
+                IMAGE, "sleep infinity", name=name, volumes=volumes, detach=True
+            )
         return lambda: _check(container.exec_run(["bash", "-c", "true"]).exit_code)
 
     return open_task

@@ -16,7 +16,9 @@ CHARTED = {"warm": 0, "handle": 1, "reopen": 0, "cold": 0, "stream": 0}
 def machine() -> str:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    engine = output("docker", "info", "--format={{.ServerVersion}} ({{.Driver}}, cgroup v{{.CgroupVersion}})")
+    engine = output(
+        "docker", "info", "--format={{.ServerVersion}} ({{.Driver}}, cgroup v{{.CgroupVersion}})"
+    )
     return (
         f"Measured on {os.cpu_count()} cores of {processor[1] if processor else platform.machine()} "
         f"with {memory:.0f} GiB, Linux {platform.release().split('-')[0]}, Docker {engine} "
@@ -47,8 +49,13 @@ def chart(rows: list[Row]) -> str:
         for name, seconds in sorted((row.bars or {}).items(), key=lambda bar: bar[1]):
             y += 19
             colour = {"staybox": "#0969da", "host": "#d0d7de"}.get(name, "#8c959f")
-            parts.append(f'<rect x="{left}" y="{y}" width="{x(seconds) - left:.0f}" height="15" fill="{colour}"/>')
-            parts += [text(left - 8, name, 'text-anchor="end"'), text(x(seconds) + 6, duration(seconds))]
+            parts.append(
+                f'<rect x="{left}" y="{y}" width="{x(seconds) - left:.0f}" height="15" fill="{colour}"/>'
+            )
+            parts += [
+                text(left - 8, name, 'text-anchor="end"'),
+                text(x(seconds) + 6, duration(seconds)),
+            ]
         y += 30
     parts.append(text(left, "Medians on a logarithmic scale; shorter is better.", 'fill="#59636e"'))
     return (
@@ -63,4 +70,6 @@ def write(results: dict[str, list[Row]], measured_on: str) -> None:
     before, rest = page.read_text().split(start)
     figures = table([row for rows in results.values() for row in rows])
     page.write_text(f"{before}{start}\n{measured_on}\n\n{figures}\n{end}{rest.split(end)[1]}")
-    (DOCS / "performance.svg").write_text(chart([results[name][index] for name, index in CHARTED.items()]))
+    (DOCS / "performance.svg").write_text(
+        chart([results[name][index] for name, index in CHARTED.items()])
+    )

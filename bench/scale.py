@@ -28,7 +28,16 @@ def idle() -> list[Row]:
     time.sleep(10)
     wakes, mib = status("voluntary_ctxt_switches") - before, status("VmRSS") / 1024
     result, target = f"{wakes} wake-ups in 10 s", "< 2 MiB, none"
-    return [Row("an idle guest with a client", f"{mib:.2f} MiB resident", "", result, target, mib < 2 and not wakes)]
+    return [
+        Row(
+            "an idle guest with a client",
+            f"{mib:.2f} MiB resident",
+            "",
+            result,
+            target,
+            mib < 2 and not wakes,
+        )
+    ]
 
 
 def endurance() -> list[Row]:
@@ -40,9 +49,13 @@ def endurance() -> list[Row]:
 
     # A byte per command would be 97 KiB; the counts include the command that takes them.
     slack = {"kib": 96, "descriptors": 4}
-    flat = all(after - before <= slack[name.split("_")[1]] for name, (before, after) in usage.items())
+    flat = all(
+        after - before <= slack[name.split("_")[1]] for name, (before, after) in usage.items()
+    )
     shown = f"{show('guest')}<br>{show('host')}"
-    return [Row("from 1,000 to 100,000 commands", shown, "", "flat" if flat else "grows", "flat", flat)]
+    return [
+        Row("from 1,000 to 100,000 commands", shown, "", "flat" if flat else "grows", "flat", flat)
+    ]
 
 
 def _engine_calls(*argv: str) -> int:
@@ -68,7 +81,16 @@ def many() -> list[Row]:
     growth = {name: medians[1][name] / medians[0][name] for name in commands}
     met = growth["run"] < 1.2 and max(growth["ls"], growth["reap"]) <= 10 and calls[0] == calls[1]
     result = ", ".join(f"`{name}` {ratio:.1f} ×" for name, ratio in growth.items())
-    return [Row("from 20 to 200 sandboxes", "<br>".join(shown), "", result, "`run` unchanged, the rest linear", met)]
+    return [
+        Row(
+            "from 20 to 200 sandboxes",
+            "<br>".join(shown),
+            "",
+            result,
+            "`run` unchanged, the rest linear",
+            met,
+        )
+    ]
 
 
 def stopped() -> list[Row]:
@@ -80,12 +102,17 @@ def stopped() -> list[Row]:
         for stamp in Path(os.environ["STAYBOX_HOME"]).glob("state/*/swept-*"):
             stamp.unlink()
         began = time.perf_counter()
-        with subprocess.Popen(["staybox", "run", "-n", "-c", "echo"], stdout=subprocess.PIPE) as run:
+        with subprocess.Popen(
+            ["staybox", "run", "-n", "-c", "echo"], stdout=subprocess.PIPE
+        ) as run:
             assert run.stdout and run.stdout.readline()
             return time.perf_counter() - began
 
     def add_stopped(number: int) -> None:
-        record = json.loads(labels["staybox.record"]) | {"name": f"stopped-{number}", "task": str(number)}
+        record = json.loads(labels["staybox.record"]) | {
+            "name": f"stopped-{number}",
+            "task": str(number),
+        }
         ours = labels | {"staybox.record": json.dumps(record)}
         api.create_container(peers.IMAGE, "true", name=record["name"], labels=ours)
 
@@ -95,4 +122,13 @@ def stopped() -> list[Row]:
     among_many = [first_output() for _ in range(20)]
     ratio = median(among_many) / median(among_none)
     work = "output of the first command, beside a sweep of 1,000 stopped containers"
-    return [Row(work, spread(among_many), f"with none {spread(among_none)}", f"{ratio:.2f} ×", "unchanged", ratio < 1.2)]
+    return [
+        Row(
+            work,
+            spread(among_many),
+            f"with none {spread(among_none)}",
+            f"{ratio:.2f} ×",
+            "unchanged",
+            ratio < 1.2,
+        )
+    ]

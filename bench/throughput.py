@@ -47,14 +47,20 @@ def copy() -> list[Row]:
 
             inward: dict[str, Callable[[], float]] = {
                 "staybox": partial(push, "staybox", "cp", str(source), ":data"),
-                "`docker cp`": partial(push, "docker", "cp", "-q", str(source), f"{name}:/workspace/data"),
+                "`docker cp`": partial(
+                    push, "docker", "cp", "-q", str(source), f"{name}:/workspace/data"
+                ),
             }
             outward: dict[str, Callable[[], float]] = {
                 "staybox": partial(fetch, fetched, "staybox", "cp", ":data"),
-                "`docker cp`": partial(fetch, fetched, "docker", "cp", "-q", f"{name}:/workspace/data"),
+                "`docker cp`": partial(
+                    fetch, fetched, "docker", "cp", "-q", f"{name}:/workspace/data"
+                ),
             }
             for way, contenders in [("in", inward), ("out", outward)]:
-                rows.append(faster(f"`cp` of {what}, {way}", interleave(3, contenders), "`docker cp`", 1))
+                rows.append(
+                    faster(f"`cp` of {what}, {way}", interleave(3, contenders), "`docker cp`", 1)
+                )
     spawn("staybox", "run", "-c", "rm -rf data")
     return rows
 
@@ -77,4 +83,13 @@ def clients() -> list[Row]:
     ours, host = median(samples["staybox"]), median(samples["host"])
     result = f"{ours / host:.0%} of the host's rate"
     work = "32 clients at once on one sandbox"
-    return [Row(work, f"{ours:.0f} commands/s", f"host {host:.0f} commands/s", result, "70%", ours >= 0.7 * host)]
+    return [
+        Row(
+            work,
+            f"{ours:.0f} commands/s",
+            f"host {host:.0f} commands/s",
+            result,
+            "70%",
+            ours >= 0.7 * host,
+        )
+    ]

@@ -6,7 +6,7 @@ use staybox_protocol::Role;
 use staybox_protocol::layout::{BRIDGE, ServeArgs, UPLOADED_GUEST};
 
 use crate::connection::{Connection, Transport};
-use crate::engine::{Container, Engine};
+use crate::engine::{Container, DEADLINE, Engine};
 use crate::sighting::{Kind, Sighting};
 use crate::{Error, ErrorKind, Result};
 
@@ -53,6 +53,9 @@ async fn exec(
     };
     let pipe = engine.exec(container, argv).await?;
     let pipe = pipe.ok_or_else(|| unreachable("the container is not running".to_owned()))?;
-    let greeted = Connection::greet(pipe, Transport::Bridge, role, PATIENCE).await;
+    // A cluster answers before its node has launched anything, and asking a busy node again only
+    // adds to its load.
+    let patience = if engine.can_restart() { PATIENCE } else { DEADLINE };
+    let greeted = Connection::greet(pipe, Transport::Bridge, role, patience).await;
     greeted.map_err(|error| unreachable(error.to_string()))
 }

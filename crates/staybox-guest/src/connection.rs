@@ -1,6 +1,8 @@
 //! One client: the greeting, then a task for each request.
 
+use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use staybox_protocol::{
     Failure, FailureKind, GuestHello, HostHello, Reply, Request, Stream, VERSION, WireError,
@@ -8,28 +10,41 @@ use staybox_protocol::{
 };
 use tokio::net::UnixStream;
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use crate::activity::Client;
 use crate::failure::failure;
 use crate::serve::Guest;
-use crate::{command, files, jobs, port, shutdown, status};
+use crate::{command, files, jobs, listen, port, probe, shutdown, status};
+
+/// A bridge's client may die unnoticed before its hello, when there is no probing it yet.
+const BRIDGE_HELLO_PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn serve(guest: &'static Guest, mut socket: UnixStream) {
     let Some(mut presence) = guest.activity.admit() else { return };
+    let bridge = Path::new(listen::socket_path());
+    let is_bridged = socket.local_addr().is_ok_and(|it| it.as_pathname() == Some(bridge));
     let (mut reader, mut writer) = socket.split();
     let hello = GuestHello { version: VERSION, boot: guest.boot };
     if write_hello(&mut writer, &hello).await.is_err() {
         return;
     }
-    let Ok(HostHello { role, .. }) = read_hello(&mut reader).await else { return };
+    let patience = if is_bridged { BRIDGE_HELLO_PATIENCE } else { Duration::MAX };
+    let Ok(Ok(HostHello { role, .. })) = timeout(patience, read_hello(&mut reader)).await else {
+        return;
+    };
     let client = Rc::new(presence.identify(role));
     let (mut acceptor, driver) = guest_end(reader, writer);
+    let probing = is_bridged.then(|| spawn_local(probe::watch(acceptor.prober())));
     let requests = async {
         while let Some((request, stream)) = acceptor.next().await {
             spawn_local(answer(guest, client.clone(), request, stream));
         }
     };
     tokio::join!(driver, requests);
+    if let Some(probing) = probing {
+        probing.abort();
+    }
 }
 
 async fn answer(

@@ -18,6 +18,7 @@ mod jobs;
 mod listen;
 mod memory;
 mod port;
+mod probe;
 mod procfs;
 mod serve;
 mod session;

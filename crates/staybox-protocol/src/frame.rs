@@ -42,6 +42,8 @@ impl Frame {
     pub const PING: u8 = 9;
     /// The answer to a ping.
     pub const PONG: u8 = 10;
+    /// From the guest, bytes to throw away. The host answers each with an empty one.
+    pub const FILLER: u8 = 11;
 
     pub(crate) fn empty(stream: u32, kind: u8) -> Self {
         Self { stream, kind, payload: Vec::new() }

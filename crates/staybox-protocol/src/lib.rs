@@ -24,6 +24,6 @@ pub mod tree;
 pub use frame::{Frame, MAX_PAYLOAD, WireError, read_frame, write_frame};
 pub use handshake::{GuestHello, HostHello, IdlePolicy, Role, VERSION, read_hello, write_hello};
 pub use message::*;
-pub use mux::{Acceptor, MAX_STREAMS, Opener, guest_end, host_end};
+pub use mux::{Acceptor, MAX_STREAMS, Opener, Prober, guest_end, host_end};
 pub use relay::{Incoming, relay};
 pub use stream::{CHUNK, Channel, Closed, Controls, Inbox, Item, Sender, Stream};

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 use crate::frame::write_frames;
 use crate::message::{decode, encode};
@@ -41,6 +41,8 @@ pub(crate) struct Shared {
     pongs: watch::Sender<u64>,
     pings: AtomicU64,
     frames_heard: AtomicU64,
+    /// Told of each frame in either direction, fillers apart.
+    traffic: Notify,
     ended: watch::Sender<Option<WireError>>,
 }
 
@@ -55,6 +57,7 @@ impl Shared {
             pongs: watch::Sender::new(0),
             pings: 0.into(),
             frames_heard: 0.into(),
+            traffic: Notify::new(),
             ended: watch::Sender::new(None),
         };
         (Arc::new(shared), queue)
@@ -72,7 +75,14 @@ impl Shared {
         self.data_slots.clone().acquire_owned().await.map_err(|_| Closed)
     }
 
+    fn note_traffic(&self, frame: &Frame) {
+        if frame.kind != Frame::FILLER {
+            self.traffic.notify_one();
+        }
+    }
+
     pub(crate) fn enqueue(&self, frame: Frame, slot: Option<OwnedSemaphorePermit>) {
+        self.note_traffic(&frame);
         if let Err(mpsc::error::TrySendError::Full(_)) = self.outgoing.try_send((frame, slot)) {
             self.end(WireError::Violation("the other side has stopped reading"));
         }
@@ -118,7 +128,10 @@ impl Shared {
         opened: Option<&mpsc::UnboundedSender<Opened>>,
     ) -> Result<(), WireError> {
         self.frames_heard.fetch_add(1, SeqCst);
+        self.note_traffic(&frame);
         match (frame.kind, opened) {
+            (Frame::FILLER, None) => self.enqueue(Frame::empty(0, Frame::FILLER), None),
+            (Frame::FILLER, Some(_)) => {}
             (Frame::PING, Some(_)) => self.enqueue(Frame::empty(0, Frame::PONG), None),
             (Frame::PONG, None) if *self.pongs.borrow() < self.pings.load(SeqCst) => {
                 self.pongs.send_modify(|pongs| *pongs += 1);
@@ -211,7 +224,10 @@ pub fn guest_end(
 ) -> (Acceptor, impl Future<Output = ()>) {
     let (shared, queue) = Shared::new();
     let (opened, accepted) = mpsc::unbounded_channel();
-    (Acceptor(accepted), drive(EndOnDrop(shared), queue, Some(opened), reader, writer))
+    (
+        Acceptor(accepted, shared.clone()),
+        drive(EndOnDrop(shared), queue, Some(opened), reader, writer),
+    )
 }
 
 /// Opens streams.
@@ -274,12 +290,45 @@ impl Opener {
 }
 
 /// Accepts streams.
-pub struct Acceptor(mpsc::UnboundedReceiver<Opened>);
+pub struct Acceptor(mpsc::UnboundedReceiver<Opened>, Arc<Shared>);
 
 impl Acceptor {
     /// The next stream, or `None` once the connection has ended. A request that cannot be
     /// decoded is from a newer protocol. Cancel safe.
     pub async fn next(&mut self) -> Option<(Result<Request, WireError>, Stream)> {
         self.0.recv().await
+    }
+
+    /// A way to find out whether the host is still there.
+    pub fn prober(&self) -> Prober {
+        Prober(self.1.clone())
+    }
+}
+
+/// What a guest needs to tell a host that has died from one that is only suspended.
+pub struct Prober(Arc<Shared>);
+
+impl Prober {
+    /// Ready if a frame, other than a filler, has gone either way since it last was.
+    pub async fn traffic(&self) {
+        self.0.traffic.notified().await;
+    }
+
+    /// How many frames the host has sent.
+    pub fn frames_heard(&self) -> u64 {
+        self.0.frames_heard.load(SeqCst)
+    }
+
+    /// Sends a filler. It waits for as long as the transport takes no more.
+    pub async fn fill(&self, bytes: usize) {
+        if let Ok(slot) = self.0.queue_slot().await {
+            let filler = Frame { stream: 0, kind: Frame::FILLER, payload: vec![0; bytes] };
+            self.0.enqueue(filler, Some(slot));
+        }
+    }
+
+    /// Ends the connection and all of its streams.
+    pub fn give_up(&self) {
+        self.0.end(WireError::Silent);
     }
 }

@@ -27,8 +27,8 @@ fn frames_and_hellos() {
     });
     let opening = [Frame::HELLO, Frame::OPEN];
     let on_streams = [Frame::DATA, Frame::STDERR, Frame::EOF, Frame::REPLY, Frame::CONTROL];
-    let upkeep = [Frame::CREDIT, Frame::CLOSE, Frame::PING, Frame::PONG];
-    assert_eq!([&opening[..], &on_streams, &upkeep].concat(), Vec::from_iter(0..=10));
+    let upkeep = [Frame::CREDIT, Frame::CLOSE, Frame::PING, Frame::PONG, Frame::FILLER];
+    assert_eq!([&opening[..], &on_streams, &upkeep].concat(), Vec::from_iter(0..=11));
     pin(HostHello { version: 1, role: Role::Observer }, b"\x01\0");
     pin(HostHello { version: 1, role: Role::User(POLICY) }, b"\x01\x01\xac\x02\x07");
     pin(HostHello { version: 1, role: Role::Owner }, b"\x01\x02");

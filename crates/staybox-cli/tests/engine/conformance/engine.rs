@@ -1,7 +1,10 @@
 //! What each engine must make of a request for a container.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+
+use rustix::process::Signal;
 
 use crate::support::*;
 
@@ -72,4 +75,26 @@ fn a_runtime_that_cannot_be_had_is_refused_and_never_ignored() {
     let error = fixture.staybox(["up", "--runtime=no-such-runtime"]).refuses();
     assert!(error.contains("no-such-runtime"), "{error}");
     assert_eq!(fixture.containers(), []);
+}
+
+#[test]
+fn a_bridged_client_loses_its_command_if_it_dies_in_mid_output_but_not_if_it_is_suspended() {
+    let fixture = Fixture::new().with("transport", "bridge");
+    let mut suspended = fixture.staybox(["run", "-n", "yes", "suspended"]).start();
+    assert_eq!(suspended.line(), "suspended");
+    suspended.signal(Signal::STOP);
+    // Whether an engine notices a death depends on what is in flight, so there are several.
+    for _ in 0..3 {
+        let mut client = fixture.staybox(["run", "-n", "yes", "killed"]).start();
+        let mut output = client.stdout.take().unwrap();
+        output.read_exact(&mut vec![0; 2 << 20]).unwrap();
+        client.signal(Signal::KILL);
+    }
+    let is_running =
+        |line| fixture.staybox(["run", "-n", "pgrep", "-fx", line]).outcome().code == 0;
+    eventually("the dead clients' commands are gone", || !is_running("yes killed"));
+    assert!(is_running("yes suspended"));
+
+    suspended.signal(Signal::CONT);
+    suspended.stdout.take().unwrap().read_exact(&mut vec![0; 4 << 20]).unwrap();
 }

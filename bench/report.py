@@ -19,8 +19,9 @@ def machine() -> str:
     engine = output(
         "docker", "info", "--format={{.ServerVersion}} ({{.Driver}}, cgroup v{{.CgroupVersion}})"
     )
+    model = processor[1] if processor else platform.machine()
     return (
-        f"Measured on {os.cpu_count()} cores of {processor[1] if processor else platform.machine()} "
+        f"Measured on {os.cpu_count()} cores of {model} "
         f"with {memory:.0f} GiB, Linux {platform.release().split('-')[0]}, Docker {engine} "
         f"and Python {platform.python_version()}."
     )
@@ -49,9 +50,8 @@ def chart(rows: list[Row]) -> str:
         for name, seconds in sorted((row.bars or {}).items(), key=lambda bar: bar[1]):
             y += 19
             colour = {"staybox": "#0969da", "host": "#d0d7de"}.get(name, "#8c959f")
-            parts.append(
-                f'<rect x="{left}" y="{y}" width="{x(seconds) - left:.0f}" height="15" fill="{colour}"/>'
-            )
+            width = round(x(seconds) - left)
+            parts.append(f'<rect x="{left}" y="{y}" width="{width}" height="15" fill="{colour}"/>')
             parts += [
                 text(left - 8, name, 'text-anchor="end"'),
                 text(x(seconds) + 6, duration(seconds)),
@@ -59,7 +59,8 @@ def chart(rows: list[Row]) -> str:
         y += 30
     parts.append(text(left, "Medians on a logarithmic scale; shorter is better.", 'fill="#59636e"'))
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{y + 24}" font-family="sans-serif" font-size="13">\n'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{y + 24}" '
+        'font-family="sans-serif" font-size="13">\n'
         '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(parts) + "\n</svg>\n"
     )
 

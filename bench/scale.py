@@ -44,8 +44,11 @@ def endurance() -> list[Row]:
     usage = in_rust("endurance", 100_000)
 
     def show(side: str) -> str:
-        (kib, kib_after), (open_, open_after) = usage[f"{side}_kib"], usage[f"{side}_descriptors"]
-        return f"{side}: {kib:.0f} → {kib_after:.0f} KiB of heap, {open_:.0f} → {open_after:.0f} descriptors"
+        kib, descriptors = (
+            " → ".join(f"{number:.0f}" for number in usage[f"{side}_{what}"])
+            for what in ("kib", "descriptors")
+        )
+        return f"{side}: {kib} KiB of heap, {descriptors} descriptors"
 
     # A byte per command would be 97 KiB; the counts include the command that takes them.
     slack = {"kib": 96, "descriptors": 4}
@@ -105,7 +108,8 @@ def stopped() -> list[Row]:
         with subprocess.Popen(
             ["staybox", "run", "-n", "-c", "echo"], stdout=subprocess.PIPE
         ) as run:
-            assert run.stdout and run.stdout.readline()
+            assert run.stdout
+            assert run.stdout.readline()
             return time.perf_counter() - began
 
     def add_stopped(number: int) -> None:

@@ -12,6 +12,8 @@ use crate::{Error, ErrorKind};
 
 /// How long a pod may be unschedulable. An autoscaler takes about ten seconds to notice one.
 const UNSCHEDULABLE_PATIENCE: Duration = Duration::from_secs(15);
+/// How long a claim or a pod may queue behind others. The cluster is silent until one fails.
+const QUEUE_PATIENCE: Duration = Duration::from_secs(120);
 /// How long the cluster may work on a pod. It tells that a pull goes on, but not how it goes.
 pub(super) const WORK_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
@@ -89,6 +91,8 @@ pub(super) fn patience(pod: &Pod, events: &[Event]) -> Duration {
     match unschedulable(pod) {
         _ if is_worked_on => WORK_PATIENCE,
         Some(why) if !awaits_claim(why) => UNSCHEDULABLE_PATIENCE,
+        Some(_) if !events.iter().any(is_about_claim) => QUEUE_PATIENCE,
+        None if is_scheduled && !events.iter().any(is_node_failure) => QUEUE_PATIENCE,
         _ => DEADLINE,
     }
 }
@@ -112,7 +116,7 @@ pub(super) fn stalled(pod: &Pod, events: &[Event], waited: Duration) -> Error {
             super::manifest::ARCHITECTURE
         ));
     }
-    let about_claim = latest(events, |it| it.involved_object.kind.as_deref() != Some("Pod"));
+    let about_claim = latest(events, is_about_claim);
     error.caused_by(about_claim.map_or(why.to_owned(), |said| format!("{why} {said}"))).with_hint(
         "check the storage class and size; the claim keeps those that it was made with, until \
          `staybox rm --purge` deletes it",
@@ -122,6 +126,15 @@ pub(super) fn stalled(pod: &Pod, events: &[Event], waited: Duration) -> Error {
 /// What the last of the wanted events says.
 pub(super) fn latest(events: &[Event], wanted: impl Fn(&Event) -> bool) -> Option<String> {
     events.iter().rfind(|it| wanted(it)).map(|it| words(&it.reason, &it.message))
+}
+
+fn is_about_claim(event: &Event) -> bool {
+    event.involved_object.kind.as_deref() != Some("Pod")
+}
+
+/// Such as `FailedMount` or `FailedCreatePodSandBox`.
+fn is_node_failure(event: &Event) -> bool {
+    event.reason.as_deref().is_some_and(|it| it.starts_with("Failed")) && !is_scheduling(event)
 }
 
 fn is_scheduling(event: &Event) -> bool {
@@ -173,9 +186,10 @@ mod tests {
     fn a_pull_under_way_extends_the_wait() {
         let mut pod = pod(json!({ "phase": "Pending" }));
         pod.spec.get_or_insert_default().node_name = Some("node".into());
-        assert_eq!(patience(&pod, &events(&["Scheduled"])), DEADLINE);
+        assert_eq!(patience(&pod, &events(&["FailedScheduling", "Scheduled"])), QUEUE_PATIENCE);
+        assert_eq!(patience(&pod, &events(&["Scheduled", "FailedMount"])), DEADLINE);
         assert_eq!(patience(&pod, &events(&["Scheduled", "Pulling"])), WORK_PATIENCE);
-        assert_eq!(patience(&pod, &events(&["Pulling", "Pulled"])), DEADLINE);
+        assert_eq!(patience(&pod, &events(&["Pulling", "Pulled"])), QUEUE_PATIENCE);
     }
 
     #[test]
@@ -184,6 +198,7 @@ mod tests {
         assert_eq!(patience(&full, &[]), UNSCHEDULABLE_PATIENCE);
         assert_eq!(patience(&full, &events(&["TriggeredScaleUp"])), WORK_PATIENCE);
         let unbound = unscheduled("pod has unbound immediate PersistentVolumeClaims.");
+        assert_eq!(patience(&unbound, &[]), QUEUE_PATIENCE);
         assert_eq!(patience(&unbound, &events(&["Provisioning"])), WORK_PATIENCE);
         let refused = events(&["Provisioning", "ProvisioningFailed"]);
         assert_eq!(patience(&unbound, &refused), DEADLINE);

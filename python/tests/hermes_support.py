@@ -59,9 +59,9 @@ class Install:
         self.env = {**os.environ, "HERMES_HOME": str(self.home), "HOME": str(root)}
         del self.env["STAYBOX_IMAGE"]
 
-    def enable_plugin(self) -> None:
+    def plugin(self, verb: str) -> None:
         hermes = str(Path(sys.executable).with_name("hermes"))
-        run(hermes, "plugins", "enable", "staybox", env=self.env)
+        run(hermes, "plugins", verb, "staybox", env=self.env)
 
     @contextmanager
     def start(self, before: str = "", **options: Any) -> Iterator[Hermes]:

@@ -16,7 +16,7 @@ def install(owner, tmp_path_factory):
         home = install.home / "sandboxes/docker/default/home"
         home.mkdir(parents=True)
         (home / ".profile").write_text("export FROM_PROFILE=yes\n")
-        install.enable_plugin()
+        install.plugin("enable")
         yield install
 
 
@@ -112,7 +112,7 @@ def test_a_second_process_gets_the_same_container_even_asleep(install, hermes):
 
 def test_without_persistence_kill_9_leaves_no_container(tmp_path):
     with Install(tmp_path, docker_persist_across_processes=False) as install:
-        install.enable_plugin()
+        install.plugin("enable")
         with install.start() as hermes:
             # This tool does not pass the setting on to the backend.
             assert "root" in hermes.call("read_file", path="/etc/passwd")["content"]

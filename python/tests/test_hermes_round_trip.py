@@ -17,6 +17,13 @@ def test_a_container_is_adopted_and_handed_back(tmp_path, as_host_user):
 
         script = "cat /opt/tool; pgrep -fx 'sleep 4242'; id -u; echo shared >/workspace/note"
         assert install.staybox("run", "-c", script).split() == ["installed", process, user]
+        install.plugin("enable")
+        with install.start() as hermes:
+            hermes.tell("say(sys.modules['tools.terminal_tool']._DockerEnvironment.__module__)")
+            assert hermes.hear().startswith("staybox.")
+            assert hermes.sh(script).split() == ["installed", process, user]
+            hermes.exit()
+        install.plugin("disable")
         assert install.containers() == theirs
 
         install.staybox("reset")
@@ -26,5 +33,7 @@ def test_a_container_is_adopted_and_handed_back(tmp_path, as_host_user):
 
         with install.start() as stock:
             assert stock.sh("cat /workspace/note /tmp/mark") == "shared\nours"
+            stock.tell("say('staybox' in sys.modules)")
+            assert stock.hear() is False
             stock.exit()
         assert install.containers() == ours

@@ -88,7 +88,7 @@ class DockerEnvironment(BaseEnvironment):
         try:
             self._log_in()
             with self._sandbox.spawn(
-                f"cd -- {_quoted(start)} || exit 126; {command}",
+                f"command cd -- {_quoted(start)} || exit 126; {command}",
                 stdin=(password or "") + (stdin_data or "") or None,
                 timeout=timeout,
                 session=self._session,

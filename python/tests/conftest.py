@@ -22,7 +22,10 @@ def owner(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     name = f"test-{uuid.uuid4().hex[:12]}"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STAYBOX_OWNER", name)
-        patch.setenv("STAYBOX_HOME", str(tmp_path_factory.mktemp("home")))
+        home = tmp_path_factory.mktemp("home")
+        # In python/, other processes would import the folder rather than the installed package.
+        patch.chdir(home)
+        patch.setenv("STAYBOX_HOME", str(home))
         patch.setenv("STAYBOX_IMAGE", DEBIAN)
         yield name
     label = f"label=staybox.owner={name}"

@@ -12,17 +12,20 @@ TASK = """
     from inspect_ai import Task, eval
     from inspect_ai.dataset import Sample
     from inspect_ai.log import read_eval_log
-    from inspect_ai.model import ModelOutput, get_model
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
     from inspect_ai.scorer import includes
     from inspect_ai.solver import generate, use_tools
     from inspect_ai.tool import bash
     from inspect_ai.util import SandboxEnvironmentSpec
 
     def reply(messages, *_):
-        if messages[-1].role == "tool":
-            return ModelOutput.from_content("mockllm/model", messages[-1].text)
         command = "cat word made; id -un; ls /sys/class/net; hostname"
-        return ModelOutput.for_tool_call("mockllm/model", "bash", {"command": command})
+        output = ModelOutput.for_tool_call("mockllm/model", "bash", {"command": command})
+        if messages[-1].role == "tool":
+            output = ModelOutput.from_content("mockllm/model", messages[-1].text)
+        # Or the mock would download a tokenizer to count with.
+        output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
+        return output
 
     settings = {"image": sys.argv[1], "network": "none", "mounts": []}
     task = Task(
@@ -45,7 +48,8 @@ TASK = """
 
 def test_each_sample_has_a_sandbox_that_goes_with_it(owner, tmp_path):
     with program(TASK, NONROOT, str(tmp_path)) as python:
-        assert python.hear() is None
+        failure = python.hear()
+        assert failure is None, failure
         scores, answers = zip(*python.hear(), strict=True)
         assert not docker("ps", "-aq", "--filter", f"label=staybox.owner={owner}")
     assert scores == ("C", "C")

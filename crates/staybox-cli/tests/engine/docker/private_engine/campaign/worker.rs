@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::process::Command;
+use std::sync::RwLock;
 use std::time::Duration;
 
 use staybox::Sandbox;
@@ -11,6 +12,10 @@ use crate::support::*;
 
 /// What is left running if a tree is not killed whole.
 pub const STRAY: &str = "sleep 7777";
+
+/// Docker 20.10 deadlocks on a container that is paused while an exec is starting in it. So a
+/// pause waits for the other workers to be between operations.
+static PAUSING: RwLock<()> = RwLock::new(());
 
 pub struct Worker<'a> {
     fx: &'a Fixture,
@@ -60,7 +65,12 @@ impl<'a> Worker<'a> {
             Ok(())
         };
 
-        match self.random.u8(..100) {
+        let choice = self.random.u8(..100);
+        if choice == 99 {
+            return self.pause_in_mid_command(stormy, &token);
+        }
+        let _no_pause = PAUSING.read().unwrap();
+        match choice {
             0..33 => ledger.operation("run", task, || {
                 let result = exits_with(0, &run("-n", &format!("sleep 0.02; {append}")).outcome());
                 ledger.token(task, &token, result.is_ok());
@@ -113,22 +123,40 @@ impl<'a> Worker<'a> {
                     if was_busy { Ok(()) } else { exits_with(0, &outcome) }
                 });
             }
-            choice => {
-                let (name, args) = match choice {
-                    94..96 => ("docker kill", &["kill"][..]),
-                    96..98 => ("docker pause", &["pause"][..]),
-                    _ => ("docker rm --force", &["rm", "--force"][..]),
-                };
-                ledger.disturbance(name, stormy, || {
-                    // The container may not be there, or not in a state to take it.
-                    let filter = format!("--filter=label=staybox.task={stormy}");
-                    let named = format!("--filter=name={stormy}-[0-9a-f]*$");
-                    let ids = fx.docker(["ps", "--quiet", &filter, &named]).outcome().stdout;
-                    fx.docker(args).args(ids.lines()).outcome();
-                    Ok(())
-                });
+            94..97 => {
+                ledger
+                    .disturbance("docker kill", stormy, || self.behind_its_back(&["kill"], stormy));
             }
+            _ => ledger.disturbance("docker rm --force", stormy, || {
+                self.behind_its_back(&["rm", "--force"], stormy)
+            }),
         }
+    }
+
+    /// The container may not be there, or not in a state to take it.
+    fn behind_its_back(&self, args: &[&str], task: &str) -> Result<(), String> {
+        let named = format!("--filter=name={task}-[0-9a-f]*$");
+        let ids = self.fx.docker(["ps", "--quiet", &named]).outcome().stdout;
+        self.fx.docker(args).args(ids.lines()).outcome();
+        Ok(())
+    }
+
+    /// A pause excuses nothing: the next open thaws the sandbox, and the command goes on.
+    fn pause_in_mid_command(&self, task: &'static str, token: &str) {
+        let alone = PAUSING.write().unwrap();
+        self.ledger.operation("docker pause in mid-command", task, || {
+            let script = format!("echo in; cat; echo {token} >> tokens");
+            let mut command = self.fx.staybox(["run", "--task", task, "-c", &script]);
+            // Its exec queues behind any that a killed client left under way.
+            let mut command = command.env("STAYBOX_TRANSPORT", "bridge").start();
+            command.line();
+            self.behind_its_back(&["pause"], task)?;
+            drop(alone);
+            let thawed = exits_with(0, &self.fx.staybox(["up", "--task", task]).outcome());
+            let result = thawed.and(exits_with(0, &command.finish()));
+            self.ledger.token(task, token, result.is_ok());
+            result
+        });
     }
 
     fn run_on_handle(

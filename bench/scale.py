@@ -16,10 +16,11 @@ from measure import Row, duration, interleave, median, output, spawn, spread
 
 
 def idle() -> list[Row]:
-    pid = output("docker", "inspect", "--format={{.State.Pid}}", output("staybox", "up"))
+    name = output("staybox", "up")
 
     def status(field: str) -> int:
-        return int(Path(f"/proc/{pid}/status").read_text().split(f"\n{field}:")[1].split()[0])
+        text = output("docker", "exec", name, "cat", "/proc/1/status")
+        return int(text.split(f"\n{field}:")[1].split()[0])
 
     client = peers.import_staybox()("default")
     client()

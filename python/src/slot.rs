@@ -10,7 +10,9 @@ use crate::convert::{Failure, Outcome};
 use crate::operation::Operation;
 use crate::runtime::Local;
 
-pub(crate) struct Slot<T>(Local<(Arc<Mutex<Option<T>>>, watch::Sender<bool>)>);
+pub(crate) struct Slot<T>(Local<(Contents<T>, watch::Sender<bool>)>);
+
+type Contents<T> = Arc<Mutex<Option<T>>>;
 
 /// The value, for one call's turn.
 pub(crate) struct Turn<T>(OwnedMutexGuard<Option<T>>);

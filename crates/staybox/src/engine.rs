@@ -193,6 +193,7 @@ pub(crate) struct Blueprint<'a> {
     /// Without one, PID 1 is `layout::UPLOADED_GUEST`.
     pub host_mount: Option<&'a Path>,
     /// Whether an engine that pulls for itself should not use its copy of the image.
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
     pub fresh_image: bool,
 }
 

@@ -3,6 +3,7 @@
 pub(crate) static BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
 
 /// Sixteen hex digits that change with the binary.
+#[cfg(feature = "kubernetes")]
 pub(crate) const ID: &str = env!("STAYBOX_GUEST_ID");
 
 #[cfg(test)]

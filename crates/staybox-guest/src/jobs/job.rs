@@ -30,6 +30,8 @@ pub struct Job {
     is_condemned: Cell<bool>,
     kill_order: Notify,
     pub stdin: Mutex<Option<Input>>,
+    /// Orders the jobs that end within one second.
+    pub place_among_ends: Cell<u64>,
 }
 
 impl Job {
@@ -41,6 +43,7 @@ impl Job {
             is_condemned: false.into(),
             kill_order: Notify::new(),
             stdin: Mutex::default(),
+            place_among_ends: 0.into(),
         }
     }
 
@@ -70,7 +73,7 @@ impl Job {
             drop((counted, visit));
             job.stdin.lock().await.take();
             job.see_off_the_rest(&mut running, &stdio, &file).await;
-            guest.jobs.prune();
+            guest.jobs.retire(&job);
         });
         Ok(started)
     }
@@ -96,9 +99,9 @@ impl Job {
     }
 
     /// When it was last known to run.
-    pub fn last_seen(&self) -> u64 {
+    pub fn last_seen(&self) -> (u64, u64) {
         let record = self.record.borrow();
-        record.finished_at.unwrap_or(record.started_at)
+        (record.finished_at.unwrap_or(record.started_at), self.place_among_ends.get())
     }
 
     pub fn delete(&self) {

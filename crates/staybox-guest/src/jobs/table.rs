@@ -22,6 +22,8 @@ pub struct Table(LazyCell<Loaded>);
 struct Loaded {
     jobs: RefCell<BTreeMap<u64, Rc<Job>>>,
     last_id: Cell<u64>,
+    /// How many jobs have ended since the guest started.
+    ended: Cell<u64>,
 }
 
 impl Table {
@@ -56,8 +58,10 @@ impl Table {
         job
     }
 
-    /// Forgets the jobs that finished longest ago, if there are too many.
-    pub(super) fn prune(&self) {
+    /// Notes a job's end, and forgets the jobs that finished longest ago if there are too many.
+    pub(super) fn retire(&self, job: &Job) {
+        self.0.ended.update(|ended| ended + 1);
+        job.place_among_ends.set(self.0.ended.get());
         let mut jobs = self.0.jobs.borrow_mut();
         let newest = jobs.keys().last().copied();
         let finished = jobs.iter().filter(|(_, job)| !job.has_processes());

@@ -87,7 +87,7 @@ pub(crate) trait Engine: Send + Sync {
     async fn unpause(&self, container: &Container) -> Result<()>;
 
     /// Asks its PID 1 to stop, kills it after a grace, and returns once it no longer runs.
-    /// Succeeds too if it is stopped, or gone.
+    /// A paused one is thawed first. Succeeds too if it is stopped, or gone.
     async fn stop(&self, container: &Container) -> Result<()>;
 
     /// Returns whether it did; it does not if the container is gone or the name is taken.
@@ -147,7 +147,6 @@ pub(crate) struct Container {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Details {
     pub finished: Option<Timestamp>,
-    pub out_of_memory: bool,
     /// The limits that it has now; absent where the engine cannot tell.
     pub limits: Option<Limits>,
     pub mounts: Vec<Mount>,

@@ -81,9 +81,6 @@ impl Manager {
         if !force {
             stopping::ask_to_stop(context, &it, StopWhen::NoCommands).await?;
         } else if it.is_live() {
-            if it.container.phase == Phase::Paused {
-                context.engine.unpause(&it.container).await?;
-            }
             context.engine.stop(&it.container).await?;
         }
         if it.is_live() && !context.engine.can_restart() {

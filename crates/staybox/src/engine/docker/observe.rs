@@ -51,8 +51,6 @@ pub(super) struct Inspection {
 struct State {
     status: String,
     exit_code: Option<i32>,
-    #[serde(rename = "OOMKilled")]
-    oom_killed: bool,
     started_at: Option<String>,
     finished_at: Option<String>,
 }
@@ -179,7 +177,6 @@ impl From<Inspection> for Container {
             created: timestamp(created.as_deref()),
             details: Some(Details {
                 finished: timestamp(state.finished_at.as_deref()),
-                out_of_memory: state.oom_killed,
                 limits: Some(host_config.limits()),
                 mounts: mounts.into_iter().filter_map(MountPoint::into_mount).collect(),
                 network: network.to_owned(),

@@ -49,6 +49,8 @@ class Tree:
     def __init__(self) -> None:
         self._mark = f"sleep 9{uuid.uuid4().int % 10**8}"
         self.script = f"trap '' TERM INT; (setsid {self._mark} &); {self._mark}; :"
+        #: The same, but it prints `grown` once the detached process exists.
+        self.announced = self.script.replace("&); ", "&); echo grown; ")
 
     def count(self, container: str) -> int:
         lines = docker("exec", container, "ps", "-eo", "args").splitlines()

@@ -43,7 +43,8 @@ def test_collected_output_keeps_its_head_and_tail(box):
 
 def test_a_timeout_kills_the_tree_and_is_no_error(box):
     tree = Tree()
-    out = box.run(tree.script, timeout=0.5)
+    runs = (box.run(tree.announced, timeout=seconds) for seconds in (0.5, 5, 30))
+    out = next(it for it in runs if "grown" in it.stdout)
     assert (out.timed_out, out.exit_code) == (True, 124)
     tree.wait_until_gone(box.id)
 

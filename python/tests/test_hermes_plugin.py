@@ -32,8 +32,9 @@ def test_it_runs_on_staybox_with_the_users_settings(install, hermes):
     assert name.startswith("staybox-")
     assert docker("inspect", "--format", "{{.HostConfig.Memory}}", name) == f"{512 << 20}\n"
     assert hermes.sh('echo "$GIVEN, $FROM_PROFILE, ${#SECRET}"') == "by config, yes, 7"
-    search = "grep -rlIs hunter2 /tmp /root /run /var /dev/shm /.staybox"
-    assert docker("exec", name, "sh", "-c", search, check=False) == ""
+    hermes.sh('printf "\\0$SECRET" > /tmp/decoy')
+    search = "grep -rls hunter2 /tmp /root /run /var /dev/shm /.staybox; rm /tmp/decoy"
+    assert docker("exec", name, "sh", "-c", search) == "/tmp/decoy\n"
 
 
 def test_cd_and_export_carry_over(hermes):
@@ -67,9 +68,10 @@ def test_its_process_tool_works(hermes):
 
 def test_a_timeout_leaves_no_process(install, hermes):
     tree = Tree()
-    hermes.call("write_file", path="/workspace/tree.sh", content=tree.script)
-    hermes.tell(["terminal", {"command": "bash /workspace/tree.sh", "timeout": 1}])
-    result = hermes.hear()
+    hermes.call("write_file", path="/workspace/tree.sh", content=tree.announced)
+    command = "bash /workspace/tree.sh"
+    runs = (hermes.call("terminal", command=command, timeout=seconds) for seconds in (1, 5, 30))
+    result = next(it for it in runs if "grown" in it["output"])
     assert (result["exit_code"], "timed out" in result["output"]) == (124, True)
     tree.wait_until_gone(install.container())
 

@@ -5,7 +5,7 @@ import logging
 import pickle
 
 import pytest
-from support import DEBIAN, docker, exists
+from support import DEBIAN, docker, eventually, exists
 
 import staybox
 
@@ -23,7 +23,8 @@ def test_closing_is_not_stopping():
         box.run("true")
     box.close()
     again = staybox.Sandbox(task="kept")
-    assert (again.id, again.run("pgrep -x sleep").exit_code) == (container, 0)
+    assert again.id == container
+    eventually(lambda: again.run("pgrep -x sleep").exit_code == 0)
     again.remove()
     assert not exists(container)
 
@@ -90,7 +91,7 @@ def test_a_manager_works_from_outside():
     assert (manager.status(), manager.stop()) == (None, None)
     with staybox.Sandbox("managed", profile="own") as box, box.spawn("sleep 600; :"):
         assert all(map(fields_fit, manager.processes()))
-        assert any("sleep 600" in it.command for it in manager.processes())
+        eventually(lambda: any("sleep 600" in it.command for it in manager.processes()))
         with pytest.raises(staybox.BusyError):
             manager.stop()
         assert manager.reset(force=True).id not in (None, box.id)

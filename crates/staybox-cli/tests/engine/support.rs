@@ -5,6 +5,7 @@ mod dialogue;
 mod engine;
 mod fixture;
 mod mcp;
+pub mod memory;
 mod mode;
 mod private_docker;
 mod proxy;

@@ -78,7 +78,8 @@ async fn a_server_on_loopback_is_reached_without_a_network() {
         eventually_async("the server has heard it", heard).await;
         let closed = forwarder.local_addr();
         drop(forwarder);
-        std::net::TcpStream::connect(closed).unwrap_err();
+        // Another test's child may hold a copy of the listener until it executes.
+        eventually("the port is closed", || std::net::TcpStream::connect(closed).is_err());
 
         let taken = fixture.staybox(["port", &format!("{}:80", address.port())]).refuses();
         assert!(taken.contains(&format!("cannot listen on {address}")), "{taken}");

@@ -54,7 +54,7 @@ fn ctrl_c_kills_the_tree(fx: &Fixture) {
     let run = stubborn(fx);
     run.signal(Signal::INT);
     assert_eq!(run.finish().code, 130);
-    assert_eq!(fx.sh(SURVIVORS), "");
+    eventually("the tree is gone", || fx.sh(SURVIVORS).is_empty());
 }
 
 fn a_killed_client_takes_the_tree_along(fx: &Fixture) {

@@ -57,11 +57,7 @@ fn a_flood_of_output_costs_no_memory_and_a_bounded_file() {
     let fx = Fixture::new();
     let mut mcp = connect(&fx);
     let pid = mcp.server.id();
-    let peak_kib = || {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
-    };
+    let peak_kib = || memory::peak_kib(&memory::status_of(pid)).unwrap();
     mcp.sh("true");
     let before = peak_kib();
 
@@ -72,7 +68,7 @@ fn a_flood_of_output_costs_no_memory_and_a_bounded_file() {
     assert!(mcp.call("read_file", json!({"path": path})).contains("x [67106864 more bytes]\n"));
     let edit = json!({"path": path, "old_string": "x", "new_string": "y"});
     assert!(mcp.refusal("edit_file", edit).contains("over 32"));
-    assert!(peak_kib() - before < 16 << 10, "{before} KiB grew to {}", peak_kib());
+    assert!(peak_kib() < before + (16 << 10), "{before} KiB grew to {}", peak_kib());
 }
 
 #[test]

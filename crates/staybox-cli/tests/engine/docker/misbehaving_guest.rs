@@ -18,9 +18,14 @@ fn find_link(directory: &Path) -> Option<PathBuf> {
 
 /// Greets one client as the real guest would, and answers its request with these bytes.
 async fn play(link: &UnixListener, hello: &GuestHello, answer: &[u8]) -> UnixStream {
-    let (mut client, _) = link.accept().await.unwrap();
-    write_hello(&mut client, hello).await.unwrap();
-    read_hello::<HostHello>(&mut client).await.unwrap();
+    // A client that is greeted late comes again.
+    let mut client = loop {
+        let (mut client, _) = link.accept().await.unwrap();
+        let _ = write_hello(&mut client, hello).await;
+        if read_hello::<HostHello>(&mut client).await.is_ok() {
+            break client;
+        }
+    };
     while read_frame(&mut client).await.unwrap().kind == Frame::PING {
         client.write_all(&[0, 0, 0, 0, 0, 0, 0, 0, Frame::PONG]).await.unwrap();
     }

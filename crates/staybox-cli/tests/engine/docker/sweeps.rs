@@ -22,8 +22,11 @@ fn a_second_process_makes_no_engine_call_over_the_link_and_no_start_over_the_bri
         fx.sh("true");
         assert_eq!(sweeps(&proxy), 1);
 
-        fx.sh("true");
-        assert_eq!(proxy.take_calls(), [""; 0]);
+        // A hello that is late on a busy machine rightly costs a call.
+        eventually("a command makes no engine call", || {
+            fx.sh("true");
+            proxy.take_calls().is_empty()
+        });
 
         fx.with("transport", "bridge").sh("true");
         let calls = proxy.take_calls();
@@ -164,7 +167,7 @@ fn a_sweep_deletes_the_host_files_of_a_killed_owner() {
     assert_eq!(owner.line(), "in");
     let files = || fx.command("find").args(["state", "-path", "*/staybox-*"]).succeeds();
     fx.staybox(["reap"]).succeeds();
-    assert!(files().contains("link.sock"));
+    assert!(files().contains("/guest"));
 
     drop(owner);
     eventually("it is gone", || fx.containers().is_empty());

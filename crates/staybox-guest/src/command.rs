@@ -104,12 +104,16 @@ pub async fn serve(
     let (mut running, mut stdio) = launch.start().await?;
     let feeding = feed(inbox, stdio.stdin.take());
     let attend = async {
-        let _ = sender.reply(Reply::Started).await;
-        let (exit, (), ()) = tokio::join!(
-            running.finish(&stdio, async || next_control(&mut controls).await),
-            forward(Some(&stdio.stdout), Channel::Main, &sender),
-            forward(stdio.stderr.as_ref(), Channel::Stderr, &sender),
-        );
+        // The timeout must not wait for a host that has stopped reading.
+        let report = async {
+            let _ = sender.reply(Reply::Started).await;
+            tokio::join!(
+                forward(Some(&stdio.stdout), Channel::Main, &sender),
+                forward(stdio.stderr.as_ref(), Channel::Stderr, &sender),
+            )
+        };
+        let finish = running.finish(&stdio, async || next_control(&mut controls).await);
+        let (exit, _) = tokio::join!(finish, report);
         if guest.activity.is_stopping() {
             // The command did not end by itself. The host is to report a sandbox that stopped.
             pending::<()>().await;

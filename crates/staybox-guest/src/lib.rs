@@ -7,6 +7,7 @@
 
 mod activity;
 mod adopted;
+mod arguments;
 mod bridge;
 mod command;
 mod connection;
@@ -20,6 +21,7 @@ mod memory;
 mod port;
 mod probe;
 mod procfs;
+mod regular;
 mod serve;
 mod session;
 mod shutdown;
@@ -42,6 +44,7 @@ pub fn main() -> ExitCode {
     let outcome = match (args.next(), ServeArgs::parse(args)) {
         (Some(BRIDGE), _) => bridge::run(|| Ok(())),
         (Some(SERVE), args) if args.mode == Mode::Adopted => {
+            arguments::hide();
             bridge::run(|| adopted::ensure_daemon(&args))
         }
         // Stopping ends every process in sight, which must be a sandbox's own.

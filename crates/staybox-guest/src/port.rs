@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use staybox_protocol::{Failure, FailureKind, Reply, Stream, relay};
 use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
 
 use crate::failure::failure;
 
 /// A server whose backlog is full neither accepts nor refuses.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(25);
+/// How long a server gets to read what a client that has left had sent.
+const LINGER: Duration = Duration::from_secs(60);
 
 /// Relays the stream to this port, until both directions have ended.
 pub async fn serve(port: u16, stream: Stream) -> Result<(), Failure> {
-    let connected = tokio::time::timeout(CONNECT_DEADLINE, connect(port)).await;
+    let connected = timeout(CONNECT_DEADLINE, connect(port)).await;
     let mut socket = connected.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(|cause| {
         if cause.kind() == io::ErrorKind::ConnectionRefused {
             let message = format!("nothing listens on port {port} of the sandbox's loopback");
@@ -25,9 +28,12 @@ pub async fn serve(port: u16, stream: Stream) -> Result<(), Failure> {
     let _ = socket.set_nodelay(true);
     let Stream { sender, mut inbox, .. } = stream;
     let (reader, writer) = socket.split();
-    if sender.reply(Reply::Started).await.is_err()
-        || relay(reader, writer, &sender, &mut inbox).await.is_err()
-    {
+    let is_whole = sender.reply(Reply::Started).await.is_ok()
+        && tokio::select! {
+            relayed = relay(reader, writer, &sender, &mut inbox) => relayed.is_ok(),
+            () = async { sender.closed().await; sleep(LINGER).await } => false,
+        };
+    if !is_whole {
         let _ = socket.set_zero_linger();
     }
     Ok(())

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use staybox_protocol::{Failure, FailureKind};
 
 use crate::failure::failure;
+use crate::regular;
 
 /// Whom a command or a file operation is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +98,10 @@ struct Account<'a> {
 
 impl Accounts {
     pub fn read() -> Self {
-        let read = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into();
+        let read = |path: &str| {
+            let bytes = regular::open(path.as_ref()).and_then(|file| regular::read(&file));
+            String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
+        };
         Self { passwd: read("/etc/passwd"), group: read("/etc/group") }
     }
 

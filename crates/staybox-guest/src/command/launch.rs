@@ -75,6 +75,13 @@ impl Launch {
         find("bash").or_else(|| find("sh")).unwrap_or(Shell { name: "sh", path: "/bin/sh".into() })
     }
 
+    /// Without `SHELL`, bash starts by searching the user database for one.
+    fn announced_shell(&mut self) -> Shell {
+        let shell = self.shell();
+        self.env.entry("SHELL".into()).or_insert_with(|| shell.path.as_os_str().as_bytes().into());
+        shell
+    }
+
     pub async fn start(mut self) -> Result<(Running, Stdio), Failure> {
         let guest = self.guest;
         let plan = self.plan()?;
@@ -92,11 +99,11 @@ impl Launch {
         let (paths, args) = match std::mem::replace(&mut self.command.program, Program::Shell) {
             Program::Argv(args) => (self.candidates(&args)?, args),
             Program::Shell => {
-                let Shell { name, path } = self.shell();
+                let Shell { name, path } = self.announced_shell();
                 (vec![path], vec![name.into()])
             }
             Program::Script(script) => {
-                let shell = self.shell();
+                let shell = self.announced_shell();
                 let loader = self.hand_over(script, &shell)?;
                 (vec![shell.path], vec![shell.name.into(), "-c".into(), loader.into()])
             }

@@ -75,6 +75,9 @@ impl Lookup<'_> {
                 if links > MAX_LINKS {
                     return Err(Errno::LOOP.into());
                 }
+                if !self.plain_user && is_planted(&directory, &name)? {
+                    return Err(Errno::ACCESS.into());
+                }
                 if target.as_bytes().starts_with(b"/") {
                     directory = enter(CWD, b"/")?;
                 }
@@ -159,6 +162,14 @@ fn push_names(stack: &mut Vec<Vec<u8>>, path: &[u8]) {
 fn enter(parent: impl std::os::fd::AsFd, name: &[u8]) -> rustix::io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     fs::openat(parent, name, flags, Mode::empty())
+}
+
+/// Whether this is a plain user's link in a folder like `/tmp`, which the kernel keeps root from.
+fn is_planted(directory: &OwnedFd, link: &[u8]) -> rustix::io::Result<bool> {
+    let folder = fs::fstat(directory)?;
+    let owner = fs::statat(directory, link, AtFlags::SYMLINK_NOFOLLOW)?.st_uid;
+    let is_shared = Mode::from_raw_mode(folder.st_mode).contains(Mode::SVTX | Mode::WOTH);
+    Ok(is_shared && ![0, folder.st_uid].contains(&owner))
 }
 
 /// Whether this name leads to the guest's entry in `/proc`: down by its id, or back up to it.

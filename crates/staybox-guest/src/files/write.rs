@@ -12,7 +12,7 @@ use std::os::fd::OwnedFd;
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 use staybox_protocol::layout::WORKSPACE;
-use staybox_protocol::tree::{create_file, open_directory, temporary_name};
+use staybox_protocol::tree::{create_file, is_procfs, open_directory, temporary_name};
 use staybox_protocol::{CHUNK, Inbox, Reply, Sender};
 
 use super::place::{Lookup, MadeDirectories, Place};
@@ -21,6 +21,10 @@ use super::{Stop, next_data};
 pub async fn write(path: Lookup<'_>, sender: &Sender, inbox: &mut Inbox) -> Result<(), Stop> {
     let mut parents = MadeDirectories::default();
     let place = path.find_or_make(&mut parents)?;
+    // What is written there is judged by the guest's capabilities, not by its ids for files.
+    if path.plain_user && is_procfs(&place.directory) {
+        return Err(io::Error::from(Errno::ACCESS).into());
+    }
     // A rename would not ask whether the user may write to the file. Opening it does.
     let old = match place.open_file(OFlags::WRONLY) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,

@@ -87,7 +87,7 @@ impl Job {
     }
 
     pub fn open_log(&self) -> io::Result<File> {
-        File::open(&self.path)
+        crate::regular::open(&self.path)
     }
 
     pub fn is_running(&self) -> bool {

@@ -48,7 +48,7 @@ impl Record {
     /// As an earlier guest left it. `None` if it is damaged, or of another version.
     pub fn load(path: &Path) -> Option<Self> {
         let mut page = [0; log::BEGINNING as usize];
-        File::open(path).ok()?.read_exact_at(&mut page, 0).ok()?;
+        crate::regular::open(path).ok()?.read_exact_at(&mut page, 0).ok()?;
         let mut record: Self = decode(page.strip_prefix(&[VERSION])?).ok()?;
         if record.phase == JobPhase::Running {
             record.phase = JobPhase::Interrupted;

@@ -1,14 +1,14 @@
 //! Sessions on disk: a file for each, with a version byte, the name and the state.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use staybox_protocol::{decode, encode};
 
 use super::state::State;
-use crate::state;
+use crate::{regular, state};
 
 const KIND: &str = "sessions";
 const VERSION: u8 = 1;
@@ -29,12 +29,11 @@ impl Slot {
 
     /// A session that was never saved is empty. One that cannot be read is deleted.
     pub fn load(&self) -> io::Result<State> {
-        let mut file = match File::open(&self.path) {
+        let file = match regular::open(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(State::default()),
             opened => opened?,
         };
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
+        let bytes = regular::read(&file)?;
         let _ = file.set_modified(SystemTime::now());
         match bytes.strip_prefix(&[VERSION]).map(decode::<(String, State)>) {
             Some(Ok((name, state))) if name == self.name => Ok(state),
@@ -54,7 +53,8 @@ impl Slot {
         // Nothing else runs between these steps, so one name for drafts is enough.
         let draft = directory.join("draft");
         let bytes = [&[VERSION], encode(&(&self.name, state)).as_slice()].concat();
-        let saved = fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, &self.path));
+        let written = regular::create(&draft).and_then(|mut file| file.write_all(&bytes));
+        let saved = written.and_then(|()| fs::rename(&draft, &self.path));
         saved.inspect_err(|_| drop(fs::remove_file(&draft)))?;
         if is_new {
             forget_the_oldest(&directory);

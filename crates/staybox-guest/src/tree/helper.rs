@@ -11,12 +11,12 @@ use std::os::unix::net::UnixStream;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, fcntl_dupfd_cloexec, retry_on_intr};
-use rustix::process::{self, Gid, Resource, Rlimit, WaitOptions};
+use rustix::process::{self, Gid, Pid, Resource, Rlimit, WaitOptions, WaitStatus};
 use staybox_protocol::{decode, encode};
 
 use super::{Plan, Report, Step};
 use crate::failure::reason;
-use crate::{descriptors, memory, signals};
+use crate::{arguments, descriptors, memory, signals};
 
 const SOCKET: RawFd = 3;
 const CHILD_STACK: usize = 64 << 10;
@@ -46,7 +46,7 @@ fn serve(mut socket: UnixStream, open_files: Rlimit) -> io::Result<Infallible> {
     process::set_child_subreaper(Some(process::getpid()))?;
     process::setrlimit(Resource::Nofile, open_files)?;
     signals::reset_dispositions();
-    hide_arguments();
+    arguments::hide();
     memory::trim();
     loop {
         let (plan, stdio) = receive_order(&mut socket)?;
@@ -60,19 +60,6 @@ fn serve(mut socket: UnixStream, open_files: Rlimit) -> io::Result<Infallible> {
                 tell(&mut socket, Report::Failed(step, error.raw_os_error().unwrap_or(libc::EIO)));
             }
         }
-    }
-}
-
-/// Blanks the arguments that came with the fork, or `pkill -9 -f serve` would hit every helper.
-fn hide_arguments() {
-    unsafe extern "C" {
-        static program_invocation_name: *mut u8;
-    }
-    let lengths: Vec<_> = std::env::args_os().map(|arg| arg.len() + 1).collect();
-    if let [name, rest @ ..] = lengths.as_slice() {
-        // SAFETY: the C library points this at the first argument. The kernel laid the others out
-        // right after it, on the stack, and nothing in a helper reads them.
-        unsafe { program_invocation_name.add(*name).write_bytes(0, rest.iter().sum()) };
     }
 }
 
@@ -93,7 +80,6 @@ fn tell(socket: &mut UnixStream, report: Report) {
 }
 
 fn reap(socket: &mut UnixStream, main: i32) {
-    let wait = |options| retry_on_intr(|| process::wait(options));
     while let Ok(Some((pid, status))) = wait(WaitOptions::empty()) {
         if pid.as_raw_pid() == main {
             let was_last = loop {
@@ -111,6 +97,18 @@ fn reap(socket: &mut UnixStream, main: i32) {
     }
     while wait(WaitOptions::empty()).is_ok() {}
     tell(socket, Report::Emptied);
+}
+
+/// Waits for a child to end. One that asked to be traced by its parent is let go when it stops.
+fn wait(options: WaitOptions) -> rustix::io::Result<Option<(Pid, WaitStatus)>> {
+    loop {
+        let child = retry_on_intr(|| process::wait(options))?;
+        let stop = child.and_then(|(pid, status)| Some((pid, status.stopping_signal()?)));
+        let Some((pid, signal)) = stop else { return Ok(child) };
+        let passed_on = if signal == libc::SIGTRAP { 0 } else { signal as usize };
+        // SAFETY: this request reads no memory; its last argument is a signal's number.
+        unsafe { libc::ptrace(libc::PTRACE_DETACH, pid.as_raw_pid(), 0usize, passed_on) };
+    }
 }
 
 /// What the child needs, made beforehand: it borrows the helper's memory, and must not allocate.

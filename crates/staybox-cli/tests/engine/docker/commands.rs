@@ -8,12 +8,6 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-/// A figure of `/proc/PID/status`, in KiB.
-fn kibibytes(status: &str, name: &str) -> u64 {
-    let line = status.lines().find(|line| line.starts_with(name)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
-}
-
 #[test]
 fn gigabytes_pass_in_flat_memory() {
     for fx in Fixture::each_transport() {
@@ -25,13 +19,14 @@ fn gigabytes_pass_in_flat_memory() {
         let mut buffer = vec![0; 1 << 20];
         while output.read(&mut buffer).unwrap() > 0 {}
         assert_eq!(output.limit(), 0);
-        let client = std::fs::read_to_string(format!("/proc/{}/status", run.id())).unwrap();
-        assert!(kibibytes(&client, "VmHWM") < 32 << 10, "{client}");
+        let client = memory::status_of(run.id());
+        assert!(memory::peak_kib(&client).unwrap() < 16 << 10, "{client}");
         assert_eq!(run.finish().stdout, "");
 
         let counted = fx.staybox(["run", "wc", "-c"]).outcome_given(vec![0; 100_000_000]);
         assert_eq!(counted.stdout, "100000000\n");
-        assert!(kibibytes(&fx.sh("cat /proc/1/status"), "VmHWM") < 8 << 10);
+        let guest = fx.sh("cat /proc/1/status");
+        assert!(memory::peak_kib(&guest).unwrap() < 6 << 10, "{guest}");
     }
 }
 
@@ -44,7 +39,7 @@ fn neither_a_stalled_reader_nor_a_deaf_command_holds_up_ctrl_c() {
         run.signal(Signal::INT);
         eventually("staybox exits", || run.try_wait().unwrap().is_some());
         assert_eq!(run.wait().unwrap().code(), Some(130));
-        assert_eq!(fx.sh("pgrep -x yes || true"), "");
+        eventually("the command is gone", || fx.sh("pgrep -x yes || true").is_empty());
     }
 }
 
@@ -87,7 +82,9 @@ async fn the_guest_stays_small_and_outlasts_a_lack_of_descriptors() {
     }
     eventually_async("the guest has tidied up", async || {
         let status = sh("cat /proc/1/status").await;
-        descriptors().await <= at_first + 2 && kibibytes(&status, "VmRSS") < 2 << 10
+        let (descriptors, kib) = (descriptors().await, memory::current_kib(&status).unwrap());
+        eprintln!("{descriptors} descriptors, from {at_first}; {kib} KiB");
+        descriptors <= at_first + 2 && kib < 1 << 10
     })
     .await;
 
@@ -102,4 +99,18 @@ async fn the_guest_stays_small_and_outlasts_a_lack_of_descriptors() {
     assert!(shortage.wait().await.unwrap().success());
     latecomer.set_read_timeout(Some(PATIENCE)).unwrap();
     latecomer.read_exact(&mut [0; 4]).expect("the latecomer is greeted");
+}
+
+#[test]
+fn a_fifo_or_a_device_in_place_of_the_user_database_does_not_stop_the_guest() {
+    let fx = Fixture::new();
+    fx.sh("rm /etc/passwd /etc/group; mkfifo /etc/group; ln -s /dev/zero /etc/passwd");
+    assert_eq!(fx.sh("echo $USER"), "root");
+}
+
+#[test]
+fn a_command_that_asks_to_be_traced_runs_to_its_end() {
+    let program = "import ctypes, os; ctypes.CDLL(None).ptrace(0, 0, 0, 0)
+os.execvp('sh', ['sh', '-c', 'exit 7'])";
+    assert_eq!(Fixture::new().staybox(["run", "python3", "-c", program]).outcome().code, 7);
 }

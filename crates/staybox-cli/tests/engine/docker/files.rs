@@ -7,18 +7,11 @@ use staybox::ErrorKind;
 
 use crate::support::*;
 
-/// The most that a process has ever had resident, in KiB, given its `/proc/PID/status`.
-fn peak_memory(status: &str) -> Option<u64> {
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    line.trim_end_matches("kB").trim().parse().ok()
-}
-
 /// Copies, and gives the command's peak memory when it was last seen.
 fn copy_measured(fixture: &Fixture, source: &str, destination: &str) -> u64 {
     let (copy, mut peak) = (fixture.staybox(["cp", source, destination]).start(), 0);
-    let status = format!("/proc/{}/status", copy.id());
     eventually("it has ended", || {
-        peak_memory(&fs::read_to_string(&status).unwrap()).map(|now| peak = now).is_none()
+        memory::peak_kib(&memory::status_of(copy.id())).map(|now| peak = now).is_none()
     });
     let outcome = copy.finish();
     assert!(outcome.code == 0 && peak > 0, "{outcome:?}");
@@ -35,12 +28,12 @@ fn memory_does_not_grow_with_what_is_copied() {
     fixture.sh("true");
     for (source, destination) in [("tree", ":"), (":tree", "back")] {
         let peak = copy_measured(&fixture, source, destination);
-        assert!(peak < 48 << 10, "{peak} KiB");
+        assert!(peak < 24 << 10, "{peak} KiB");
     }
     assert_eq!(fixture.home().join("back").read_dir().unwrap().count(), 5001);
     assert_eq!(fixture.home().join("back/large").metadata().unwrap().len(), 256 << 20);
-    let guest = peak_memory(&fixture.sh("cat /proc/1/status")).unwrap();
-    assert!(guest < 8 << 10, "{guest} KiB");
+    let guest = memory::peak_kib(&fixture.sh("cat /proc/1/status")).unwrap();
+    assert!(guest < 6 << 10, "{guest} KiB");
 }
 
 #[test]
@@ -99,4 +92,17 @@ async fn a_forwarder_keeps_the_sandbox_awake_for_as_long_as_it_lives() {
     assert!(is_running(forwarding.name()));
     drop(forwarder);
     eventually_async("the other one sleeps", async || !is_running(forwarding.name())).await;
+}
+
+#[tokio::test]
+async fn a_plain_user_borrows_none_of_roots_rights_through_a_write() {
+    let fixture = Fixture::new().with("image", image::NONROOT);
+    let plain = fixture.builder().open().await.unwrap();
+    let root = fixture.builder().command_user("root").open().await.unwrap();
+    let pid = fixture.sh("ln -s /etc/passwd /tmp/out; sleep 600 & echo $!");
+
+    let refused = root.write_file("/tmp/out", "replaced").await.unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::PermissionDenied);
+    let refused = plain.write_file(format!("/proc/{pid}/oom_score_adj"), "999").await.unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::PermissionDenied);
 }

@@ -1,0 +1,34 @@
+//! Files that the guest opens for itself, and that the sandbox could swap for a FIFO or a device.
+//! Waiting on one of those would stop the guest's only thread.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use staybox_protocol::tree::not_a_file;
+
+const LARGEST_READ: u64 = 64 << 20;
+
+pub fn open(path: &Path) -> io::Result<File> {
+    open_with(File::options().read(true), path)
+}
+
+pub fn create(path: &Path) -> io::Result<File> {
+    open_with(File::options().write(true).create(true).truncate(true), path)
+}
+
+pub fn read(file: &File) -> io::Result<Vec<u8>> {
+    let length = file.metadata()?.len();
+    if length > LARGEST_READ {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn open_with(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
+    let file = options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(not_a_file()) }
+}

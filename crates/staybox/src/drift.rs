@@ -153,7 +153,8 @@ mod tests {
     }
 
     fn mount(read_only: bool, incidental: bool) -> Vec<Mount> {
-        vec![Mount { source: "/a".into(), target: "/b".into(), read_only, incidental }]
+        let (source, target) = ("/a".into(), "/b".into());
+        vec![Mount { source, target, read_only, incidental, ..Mount::default() }]
     }
 
     fn refused(has: &Spec, asked: &Spec) -> bool {

@@ -153,6 +153,8 @@ pub(crate) struct Details {
     pub network: String,
     /// The user that the engine gives an exec, if not root.
     pub user: Option<String>,
+    pub runtime: Option<String>,
+    pub privileged: bool,
     /// Changes whenever the container does, on an engine that keeps count.
     pub revision: Option<String>,
 }

@@ -1,6 +1,8 @@
 //! The guest binary that `build.rs` made.
 
-pub(crate) static BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
+const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
+/// An array, since each user of a static slice may be given a copy of what it points to.
+pub(crate) static BINARY: [u8; BYTES.len()] = *BYTES.first_chunk().unwrap();
 
 /// Sixteen hex digits that change with the binary.
 #[cfg(feature = "kubernetes")]

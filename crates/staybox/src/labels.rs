@@ -127,7 +127,7 @@ mod tests {
                      "mounts":[{"source":"/a","target":"/b","read_only":true}]}}}"#;
         let identity = Identity { owner: "o".into(), profile: "p".into(), task: "a/b".into() };
         let mount =
-            Mount { source: "/a".into(), target: "/b".into(), read_only: true, incidental: false };
+            Mount { source: "/a".into(), target: "/b".into(), read_only: true, ..Mount::default() };
         let spec = Spec {
             image: "i".into(),
             network: "none".into(),

@@ -6,6 +6,7 @@
 mod attach;
 mod create;
 pub(crate) mod decide;
+mod mounts;
 mod reconcile;
 mod start;
 
@@ -13,8 +14,10 @@ use std::time::Duration;
 
 use staybox_protocol::Role;
 
-pub(crate) use self::create::{check_architecture, check_mounts};
+pub(crate) use self::create::check_architecture;
 use self::decide::{Step, decide};
+pub(crate) use self::mounts::check_mounts;
+use self::start::SetAside;
 use crate::connection::{Connection, PROMPT};
 use crate::context::Context;
 use crate::engine::{Container, DEADLINE, Removal};
@@ -75,6 +78,7 @@ struct Opening<'a> {
     reconciled: Option<(String, Recipe)>,
     /// The id of the last container that would not start, and how often it has not.
     start_failures: (String, u32),
+    set_aside: Option<SetAside>,
     /// Set once the engine turns out not to see this host's files.
     upload_guest: bool,
     started: bool,
@@ -104,6 +108,7 @@ pub(crate) async fn open(context: &Context, mut occasion: Occasion) -> Result<Op
         previous,
         reconciled: None,
         start_failures: Default::default(),
+        set_aside: None,
         upload_guest: false,
         started: false,
     };
@@ -122,7 +127,11 @@ impl Opening<'_> {
             return Ok(opened);
         }
         // Boxed, so that the warm path does not pay for the state of the cold one.
-        Box::pin(self.ask_the_engine()).await
+        Box::pin(async {
+            let opened = self.ask_the_engine().await;
+            self.settle_set_aside(opened).await
+        })
+        .await
     }
 
     /// Uses the link if it answers. If not, takes the lock, unless whoever holds it gets the

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use staybox_protocol::Request;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::background::{self, Chore};
 use crate::call::{self, Call};
@@ -41,8 +41,15 @@ pub struct Sandbox(Arc<Handle>);
 struct Handle {
     context: Context,
     held: Mutex<Held>,
-    /// Held while the handle heals or closes, so that only one caller does.
-    turn: tokio::sync::Mutex<()>,
+    /// Held while the handle heals, closes or removes, so that only one caller does.
+    turn: tokio::sync::Mutex<EarlierTurns>,
+}
+
+#[derive(Default)]
+struct EarlierTurns {
+    /// When a heal last failed, and why.
+    failed_heal: Option<(Instant, Error)>,
+    has_removed: bool,
 }
 
 struct Held {
@@ -135,11 +142,13 @@ impl Sandbox {
     }
 
     /// Closes the handle and removes the container, whoever else is using it. The workspace
-    /// stays.
+    /// stays. A second call does nothing, even if the task has a new container by then.
     pub async fn remove(&self) -> Result<()> {
         self.close().await?;
-        if self.settings().persistent {
+        let mut turn = self.0.turn.lock().await;
+        if self.settings().persistent && !turn.has_removed {
             self.manager().remove(RemoveOptions::default().force(true)).await?;
+            turn.has_removed = true;
         }
         Ok(())
     }
@@ -243,14 +252,21 @@ impl Sandbox {
     }
 
     async fn heal(&self, lost: &Arc<Connection>) -> Result<()> {
-        let _turn = self.0.turn.lock().await;
+        let queued = Instant::now();
+        let mut turn = self.0.turn.lock().await;
         if !Arc::ptr_eq(lost, &self.connection()?) {
             return Ok(());
+        }
+        // Those who queued share one attempt, or the last would wait out every deadline in turn.
+        if let Some((_, error)) = turn.failed_heal.as_ref().filter(|(at, _)| *at > queued) {
+            return Err(error.clone());
         }
         lost.close().await;
         let (context, old) = (&self.0.context, self.held().container.clone());
         release(&old);
-        let opened = opening::open(context, Occasion::Healing(old.id)).await?;
+        let opened = opening::open(context, Occasion::Healing(old.id))
+            .await
+            .inspect_err(|error| turn.failed_heal = Some((Instant::now(), error.clone())))?;
         take_charge(context, &opened);
         let mut held = self.held();
         held.kept = (held.keepers > 0).then(|| opened.connection.lease());

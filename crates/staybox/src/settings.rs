@@ -27,6 +27,7 @@ use std::time::Duration;
 
 pub use self::config::{Config, Setting};
 pub(crate) use self::host::Host;
+pub(crate) use self::mount::real_path;
 pub(crate) use self::resolve::resolve;
 pub use self::value::parse_duration;
 use crate::identity::Identity;

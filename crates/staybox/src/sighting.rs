@@ -11,8 +11,8 @@ use crate::labels::{ContainerRecord, Record};
 use crate::settings::Settings;
 use crate::stock_hermes;
 
-/// What Docker makes of a clean exit code when a later start fails.
-const STOPPED_THEN_FAILED_TO_START: i32 = 128;
+/// Docker replaces a clean exit code with one of these when a later start fails.
+const FAILED_TO_START: std::ops::RangeInclusive<i32> = 126..=128;
 /// How an adopted container ends when its guest stops it: its placeholder gets `SIGTERM`.
 const PLACEHOLDER_TERMINATED: i32 = 143;
 
@@ -138,7 +138,10 @@ impl Sighting {
             (Phase::Created, _) => orphaned("never started"),
             (Phase::Exited(_), Kind::Ephemeral) => orphaned("left over from an ephemeral sandbox"),
             (Phase::Exited(_), Kind::Stock) => orphaned("left by Hermes"),
-            (Phase::Exited(Some(0 | STOPPED_THEN_FAILED_TO_START) | None), _)
+            (Phase::Exited(Some(code)), _) if FAILED_TO_START.contains(&code) => {
+                (State::Asleep, "stopped, and its last start failed")
+            }
+            (Phase::Exited(Some(0) | None), _)
             | (Phase::Exited(Some(PLACEHOLDER_TERMINATED)), Kind::Adopted) => {
                 (State::Asleep, "stopped in order")
             }

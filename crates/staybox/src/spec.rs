@@ -52,6 +52,9 @@ pub(crate) struct Mount {
     pub read_only: bool,
     /// A read-only convenience that nobody asked for, so its coming or going is no drift.
     pub incidental: bool,
+    /// The symlinks through which `source` was named. Empty once the settings have been checked.
+    #[serde(skip)]
+    pub links: Vec<std::path::PathBuf>,
 }
 
 impl Mount {

@@ -7,7 +7,7 @@ use crate::identity::{Identity, label_value};
 use crate::labels::{HERMES_MARKER, HERMES_PROFILE, HERMES_TASK};
 use crate::settings::HermesSettings;
 use crate::sighting::Scope;
-use crate::spec::{DEFAULT_NETWORK, HOST_USER, Mount, Spec};
+use crate::spec::{DEFAULT_NETWORK, Extras, HOST_USER, Mount, Spec};
 
 /// Where Hermes mounts its skills, caches and credentials.
 const HERMES_FILES: &str = "/root/.hermes";
@@ -55,7 +55,9 @@ fn is_in_another_install(mount: &Mount, install: &HermesSettings) -> bool {
 
 /// What it was made from, as far as the engine shows. The rest is taken to be as `asked`.
 pub(crate) fn spec(container: &Container, asked: &Spec, host_user: &str) -> Spec {
-    let Some(Details { mounts, network, user, limits, .. }) = &container.details else {
+    let Some(Details { mounts, network, user, limits, runtime, privileged, .. }) =
+        &container.details
+    else {
         return asked.clone();
     };
     let is_anonymous_volume = |mount: &Mount| !mount.is_host_path() && mount.source.len() == 64;
@@ -73,6 +75,9 @@ pub(crate) fn spec(container: &Container, asked: &Spec, host_user: &str) -> Spec
             _ => user.clone(),
         },
         limits: limits.unwrap_or(asked.limits),
+        // The engine names its default one too.
+        runtime: asked.runtime.as_ref().and(runtime.clone()),
+        extras: Extras { privileged: *privileged, ..asked.extras.clone() },
         ..asked.clone()
     }
 }

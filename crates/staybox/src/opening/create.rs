@@ -1,12 +1,12 @@
 //! Creates a container.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use staybox_protocol::layout::{Mode, ServeArgs, WORKSPACE};
 
 use super::start::Boot;
-use super::{LOOK_AGAIN, Occasion, Opening, Progress};
-use crate::context::{Context, host_user};
+use super::{LOOK_AGAIN, Occasion, Opening, Progress, check_mounts};
+use crate::context::host_user;
 use crate::engine::{Blueprint, Container, Creation, Description, Workspace};
 use crate::labels::{ContainerRecord, Recipe, Record};
 use crate::sighting::{Kind, Sighting};
@@ -159,29 +159,6 @@ pub(crate) fn check_architecture(engine: &Description) -> Result<()> {
             format!("the engine runs on {theirs}, and this build's guest is for {ours}"),
         )
         .with_hint(format!("use a staybox built for {theirs}"))),
-        _ => Ok(()),
-    }
-}
-
-/// Makes the folders that Hermes mode owns, and fails on any other missing source: some engines
-/// would create it, owned by root.
-pub(crate) async fn check_mounts(context: &Context, spec: &Spec) -> Result<()> {
-    for folder in context.settings.hermes.iter().flat_map(|hermes| &hermes.folders) {
-        std::fs::create_dir_all(folder)
-            .map_err(|cause| Error::io(format!("cannot create {}", folder.display()), cause))?;
-    }
-    // A path that the caller may not look at can still be one that the engine may mount.
-    let is_missing = |source: &str| matches!(Path::new(source).try_exists(), Ok(false));
-    let missing = spec.mounts.iter().find(|it| it.is_host_path() && is_missing(&it.source));
-    match missing {
-        Some(mount) if context.engine.describe().await?.local => {
-            let source = crate::error::printable(&mount.source);
-            Err(Error::new(ErrorKind::InvalidInput, format!("cannot mount {source}"))
-                .caused_by("it does not exist")
-                .with_hint(
-                    "create it, or correct the mount; `staybox rm` forgets one that a flag gave",
-                ))
-        }
         _ => Ok(()),
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use staybox_protocol::layout::MOUNTED_GUEST_NAME;
 
-use super::{LOOK_AGAIN, Opening, Progress, check_mounts};
-use crate::engine::{ENGINE_WENT_DOWN, Phase, Start};
+use super::{LOOK_AGAIN, Opened, Opening, Progress, check_mounts};
+use crate::engine::{Container, ENGINE_WENT_DOWN, Phase, Start};
 use crate::sighting::{Sighting, aside_name};
 use crate::{Error, ErrorKind, Result, state};
 
@@ -19,6 +19,13 @@ pub(super) enum Boot {
     Done(Progress),
     /// It definitely does not start.
     Broken(Error),
+}
+
+/// A container that has made way for a fresh one, which has yet to prove better.
+pub(super) struct SetAside {
+    container: Container,
+    name: String,
+    why: Error,
 }
 
 impl Opening<'_> {
@@ -102,7 +109,7 @@ impl Opening<'_> {
         Ok(Boot::Done(progress))
     }
 
-    /// Frees the name without deleting anything, and takes it back if a fresh one fails too.
+    /// Frees the name without deleting anything.
     async fn replace_broken(&mut self, old: &Sighting, why: Error) -> Result<Progress> {
         let (context, container) = (self.context, &old.container);
         let mut parked_as = container.name.clone();
@@ -118,16 +125,23 @@ impl Opening<'_> {
             }
         }
         self.succeed(old);
-        match self.create().await {
-            Ok(progress) => {
+        self.set_aside = Some(SetAside { container: container.clone(), name: parked_as, why });
+        self.create().await
+    }
+
+    /// Reports a container that was set aside, or puts it back if the open failed all the same.
+    pub(super) async fn settle_set_aside(&mut self, opened: Result<Opened>) -> Result<Opened> {
+        let Some(SetAside { container, name, why }) = self.set_aside.take() else { return opened };
+        match opened {
+            Ok(opened) => {
                 let cause = std::error::Error::source(&why).unwrap_or(&why);
-                context.notifier.warn(format!(
-                    "the container would not start ({cause}); it is kept as {parked_as} until it is swept"
+                self.context.notifier.warn(format!(
+                    "the container would not start ({cause}); it is kept as {name} until it is swept"
                 ));
-                Ok(progress)
+                Ok(opened)
             }
-            Err(error) if old.record.is_none() => Err(error),
-            Err(error) => Err(match context.engine.rename(container, &self.name).await {
+            Err(error) if name == container.name => Err(error),
+            Err(error) => Err(match self.context.engine.rename(&container, &self.name).await {
                 Ok(_) => error,
                 Err(cleanup) => error.and_cleanup_failed(&cleanup),
             }),

@@ -40,7 +40,7 @@ pub(super) fn parse(text: &str, host: &Host, base: Option<&Path>) -> Checked<Mou
         Some("ro") => true,
         Some(other) => return Err(Problem::not(other, "`ro` or `rw`", EXAMPLE)),
     };
-    Ok(Mount { source: host_path(source, host, base)?, target, read_only, incidental: false })
+    Ok(Mount { target, read_only, ..of_host_path(source, host, base)? })
 }
 
 /// The source as written, the checked target, and the options. The source may hold colons.
@@ -77,17 +77,56 @@ pub(super) fn is_volume_name(source: &str) -> bool {
         && source.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
-pub(super) fn host_path(source: &str, host: &Host, base: Option<&Path>) -> Checked<String> {
+/// A mount that has only its source.
+pub(super) fn of_host_path(source: &str, host: &Host, base: Option<&Path>) -> Checked<Mount> {
     if source.starts_with('~') && !Path::new(source).starts_with("~") {
         let hint = "only your own `~` is expanded: write the path in full";
         return Err(Problem::not(source, "a path", hint));
     }
-    path_text(real_path(&host.absolute(Path::new(source), base)?))
+    let path = host.absolute(Path::new(source), base)?;
+    Ok(Mount { source: path_text(real_path(&path))?, links: links_in(&path), ..Mount::default() })
+}
+
+/// The real places of the symlinks that are followed on the way to `path`.
+fn links_in(path: &Path) -> Vec<PathBuf> {
+    let (mut links, mut paths) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = paths.pop() {
+        for step in path.ancestors() {
+            if let (Some(parent), Some(name)) = (step.parent(), step.file_name())
+                && let Ok(target) = parent.join(name).read_link()
+                && let folder = real_path(parent)
+                && !links.contains(&folder.join(name))
+            {
+                links.push(folder.join(name));
+                paths.push(folder.join(target));
+            }
+        }
+    }
+    links
+}
+
+/// Refuses a source that is named through a link in a writable mount: the sandbox may have put
+/// that link there, to get any path of the host's mounted.
+pub(super) fn check_links(mounts: &mut [Mount]) -> Checked<()> {
+    for index in 0..mounts.len() {
+        let links = std::mem::take(&mut mounts[index].links);
+        let is_exposed = |link: &&PathBuf| {
+            mounts.iter().any(|mount| !mount.read_only && link.starts_with(&mount.source))
+        };
+        if let Some(link) = links.iter().find(is_exposed) {
+            let (link, source) = (link.to_string_lossy(), &mounts[index].source);
+            return Err(Problem::new(
+                format!("{} is a symlink in a folder that the sandbox can write to", quoted(&link)),
+                format!("if you made that link, mount {} by that name", quoted(source)),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Resolves the symlinks in as much of `path` as exists, so that a folder has one name however it
 /// is reached, and the same one before and after it is made.
-pub(super) fn real_path(path: &Path) -> PathBuf {
+pub(crate) fn real_path(path: &Path) -> PathBuf {
     path.ancestors()
         .find_map(|existing| {
             let real = existing.canonicalize().ok()?;

@@ -74,6 +74,7 @@ pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
     if let Some(profile) = &sources.hermes {
         profile.complete(&mut settings, &draft.terminal)?;
     }
+    mount::check_links(&mut settings.spec.mounts).map_err(|it| it.at(MOUNT_FLAG))?;
     settings.spec.mounts.sort_by(|a, b| a.target.cmp(&b.target));
     Ok(settings)
 }

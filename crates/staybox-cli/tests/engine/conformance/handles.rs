@@ -32,6 +32,10 @@ async fn closing_one_handle_leaves_the_sandbox_to_the_other_and_only_remove_ends
     }
     assert_eq!((fx.containers(), fx.workspaces().len()), (vec![], 1));
     assert_eq!(other.status().await.unwrap().state, State::Removed);
+
+    let successor = fx.builder().open().await.unwrap();
+    other.remove().await.unwrap();
+    assert_eq!(successor.id(), Some(fx.container().id));
 }
 
 #[tokio::test(flavor = "multi_thread")]

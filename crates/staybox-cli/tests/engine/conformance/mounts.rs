@@ -55,3 +55,26 @@ fn here_works_in_the_repository_as_the_caller() {
     let owner = |path| fs::metadata(root.join(path)).unwrap().uid();
     assert_eq!(owner("src/made"), owner("src"));
 }
+
+#[test]
+fn a_sandbox_cannot_redirect_a_mount_that_lies_within_another() {
+    let fx = Fixture::new().with("image", image::BUSYBOX);
+    if !fx.engine().is_local() {
+        return assert_refused(&fx, "--mount=outer:/outer");
+    }
+    let private = fx.home().join("private");
+    fs::create_dir(&private).unwrap();
+    fs::create_dir_all(fx.home().join("outer/inner")).unwrap();
+    let mounts = ["--mount=outer:/outer", "--mount=outer/inner:/inner"];
+    let plant = format!("cd /outer && mv inner moved && ln -s {} inner", private.display());
+    fx.staybox(["run", "-c", &plant]).args(mounts).succeeds();
+    fx.staybox(["stop"]).succeeds();
+
+    for (command, flags) in [("up", &[][..]), ("reset", &[]), ("reset", &mounts)] {
+        let error = fx.staybox([command]).args(flags).refuses();
+        assert!(error.contains("symlink"), "{error}");
+    }
+    fs::remove_file(fx.home().join("outer/inner")).unwrap();
+    fs::rename(fx.home().join("outer/moved"), fx.home().join("outer/inner")).unwrap();
+    fx.sh("test -d /inner");
+}

@@ -38,6 +38,9 @@ fn the_running_one_among_several_is_adopted_and_the_rest_are_the_reapers() {
 
     assert_eq!(fx.sh("cat /package; ps | grep -c 'sleep 60[1]'"), "installed\n1");
     assert_eq!(fx.staybox(["status", "--json"]).json()["id"], wanted);
+    assert_eq!(fx.sh("pkill -9 -f serve; echo survived"), "survived");
+    let error = fx.staybox(["up", "--runtime=runsc"]).refuses();
+    assert!(error.contains("its runtime is runc, not runsc"), "{error}");
     assert_eq!(fx.staybox(["ls", "--json"]).json().as_array().unwrap().len(), 3);
 
     fx.staybox(["reap", "--max-age=0"]).succeeds();

@@ -1,6 +1,6 @@
 //! Opens that are cut short, cannot succeed, or meet a damaged container or state directory.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 
 use crate::support::*;
@@ -107,6 +107,33 @@ fn a_container_is_put_back_if_a_fresh_one_fails_too() {
     let error = fx.staybox(["up"]).env("STAYBOX_IMAGE", "localhost:1/absent").refuses();
     assert!(error.contains("localhost:1/absent"), "{error}");
     assert_eq!(fx.container(), broken);
+
+    let no_start = |call: &str| if call.ends_with("/start") { Then::Fail } else { Then::Forward };
+    let proxy = Proxy::new(no_start);
+    let error = fx.staybox(["up", "--engine", &proxy.url()]).refuses();
+    assert!(!error.contains("kept as"), "{error}");
+    assert_eq!(fx.container(), broken);
+}
+
+#[tokio::test]
+async fn calls_that_wait_for_one_heal_share_its_failure() {
+    let is_down = Arc::new(AtomicBool::new(false));
+    let seen_down = is_down.clone();
+    let proxy = Proxy::new(move |call| {
+        if seen_down.load(SeqCst) && call.ends_with("/json") { Then::Fail } else { Then::Forward }
+    });
+    let fx = fixture().with("engine", &proxy.url()).with("orphan_reaper", "false");
+    let sandbox = fx.builder().open().await.unwrap();
+    fx.staybox(["stop"]).succeeds();
+    is_down.store(true, SeqCst);
+    proxy.take_calls();
+
+    let calls = (0..20).map(|_| sandbox.command(["true"]).output());
+    assert!(futures_util::future::join_all(calls).await.iter().all(Result::is_err));
+    let looks = proxy.take_calls().into_iter().filter(|call| call.contains(&sandbox.name()));
+    assert_eq!(looks.count(), 1);
+    is_down.store(false, SeqCst);
+    assert!(sandbox.command(["true"]).output().await.unwrap().exit.success());
 }
 
 #[test]
@@ -120,6 +147,11 @@ fn a_missing_mount_does_not_cost_a_sleeper_its_container() {
     std::fs::remove_dir(&source).unwrap();
     assert!(fx.staybox(["up"]).refuses().contains(source.to_str().unwrap()));
     assert_eq!(fx.staybox(["status", "--json"]).json()["state"], "asleep");
+    // This one only the engine refuses, and it then changes the container's exit code.
+    std::fs::write(&source, "").unwrap();
+    fx.staybox(["up"]).refuses();
+    assert_eq!(fx.staybox(["status", "--json"]).json()["state"], "asleep");
+    std::fs::remove_file(&source).unwrap();
     std::fs::create_dir(&source).unwrap();
     assert_eq!(fx.sh("cat /tmp/package"), "installed");
 }

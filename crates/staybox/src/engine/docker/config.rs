@@ -139,7 +139,8 @@ impl Mounts {
                 all.binds.push(format!("{source}:{HOST_MOUNT}:ro,z"));
             } else {
                 let target = HOST_MOUNT.to_owned();
-                all.add(&Mount { source, target, read_only: true, incidental: true }, facts);
+                let mount = Mount { source, target, read_only: true, ..Mount::default() };
+                all.add(&Mount { incidental: true, ..mount }, facts);
             }
         }
         let asked = &blueprint.spec.mounts;

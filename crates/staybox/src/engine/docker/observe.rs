@@ -85,6 +85,8 @@ pub(super) struct Image {
 #[serde(default, rename_all = "PascalCase")]
 struct HostConfig {
     network_mode: String,
+    runtime: Option<String>,
+    privileged: bool,
     nano_cpus: Option<i64>,
     cpu_quota: Option<i64>,
     cpu_period: Option<i64>,
@@ -156,12 +158,16 @@ impl From<Summary> for Container {
 impl From<Inspection> for Container {
     fn from(inspection: Inspection) -> Self {
         let Inspection { id, name, created, state, config, host_config, mounts } = inspection;
+        let started = timestamp(state.started_at.as_deref());
         let phase = match phase(&state.status, state.exit_code) {
             // After a reboot, that is what Podman calls one that had been running.
-            Phase::Created if timestamp(state.started_at.as_deref()).is_some() => {
-                Phase::Exited(Some(ENGINE_WENT_DOWN))
-            }
+            Phase::Created if started.is_some() => Phase::Exited(Some(ENGINE_WENT_DOWN)),
             phase => phase,
+        };
+        // Such a one still shows when an earlier run ended, which says nothing of its age.
+        let is_stale = |finished: &Timestamp| {
+            matches!(phase, Phase::Exited(_))
+                && started.is_some_and(|started| started.duration_since(*finished).as_secs() > 0)
         };
         let root = ["", "0", "0:0", "root", "root:root"].contains(&config.user.as_str());
         let network = match host_config.network_mode.as_str() {
@@ -176,11 +182,13 @@ impl From<Inspection> for Container {
             phase,
             created: timestamp(created.as_deref()),
             details: Some(Details {
-                finished: timestamp(state.finished_at.as_deref()),
+                finished: timestamp(state.finished_at.as_deref()).filter(|it| !is_stale(it)),
                 limits: Some(host_config.limits()),
                 mounts: mounts.into_iter().filter_map(MountPoint::into_mount).collect(),
                 network: network.to_owned(),
                 user: (!root).then_some(config.user),
+                runtime: host_config.runtime,
+                privileged: host_config.privileged,
                 revision: None,
             }),
         }
@@ -208,7 +216,7 @@ impl MountPoint {
             _ => return None,
         };
         let (target, read_only) = (self.destination, !self.writable);
-        Some(Mount { source, target, read_only, incidental: false })
+        Some(Mount { source, target, read_only, ..Mount::default() })
     }
 }
 

@@ -228,6 +228,15 @@ fn odd_accounts_of_a_container_are_read_on_the_safe_side() {
     assert_eq!(read(json!({ "Status": "hibernating" })).phase, Phase::Unsettled);
     let rebooted = read(json!({ "Status": "created", "StartedAt": "2025-01-01T00:00:00.1+02:00" }));
     assert_eq!(rebooted.phase, Phase::Exited(Some(ENGINE_WENT_DOWN)));
+
+    let finished = |status, started| {
+        let finished = "2025-01-01T00:00:00Z";
+        let state = json!({ "Status": status, "StartedAt": started, "FinishedAt": finished });
+        read(state).details.unwrap().finished
+    };
+    assert_eq!(finished("created", "2025-01-09T00:00:00Z"), None, "the end of an earlier run");
+    assert!(finished("running", "2025-01-09T00:00:00Z").is_some());
+    assert!(finished("exited", "2025-01-01T00:00:00.02Z").is_some(), "a very short run");
 }
 
 #[test]

@@ -125,7 +125,13 @@ fn add(mounts: &mut Vec<Mount>, source: &Path, target: &str, incidental: bool) -
     let is_free = mounts.iter().all(|mount| mount.target != target);
     if is_free {
         let (source, target) = (mount::path_text(source.to_owned())?, target.to_owned());
-        mounts.push(Mount { source, target, read_only: incidental, incidental });
+        mounts.push(Mount {
+            source,
+            target,
+            read_only: incidental,
+            incidental,
+            ..Mount::default()
+        });
     }
     Ok(is_free)
 }

@@ -26,7 +26,7 @@ pub(super) fn parse(text: &str, host: &Host) -> Checked<Mount> {
             _ => return Err(unknown_option(option)),
         }
     }
-    Ok(Mount { source: source_of(source, host)?, target, read_only, incidental: false })
+    Ok(Mount { target, read_only, ..of_source(source, host)? })
 }
 
 /// What `--mount` takes: `type=bind,source=A,target=B[,readonly]`.
@@ -36,7 +36,7 @@ pub(super) fn parse_fields(text: &str, host: &Host) -> Checked<Mount> {
         match field.split_once('=').unwrap_or((field, "true")) {
             ("type", "bind" | "volume") | ("consistency", _) => {}
             ("source" | "src", source) if !source.is_empty() => {
-                mount.source = source_of(source, host)?;
+                Mount { source: mount.source, links: mount.links, .. } = of_source(source, host)?;
             }
             ("target" | "destination" | "dst", path) => mount.target = mount::target(path)?,
             ("readonly" | "ro", on) => mount.read_only = value::boolean(on)?,
@@ -51,11 +51,11 @@ pub(super) fn parse_fields(text: &str, host: &Host) -> Checked<Mount> {
     Ok(mount)
 }
 
-fn source_of(source: &str, host: &Host) -> Checked<String> {
+fn of_source(source: &str, host: &Host) -> Checked<Mount> {
     if mount::is_volume_name(source) {
-        return Ok(source.to_owned());
+        return Ok(Mount { source: source.to_owned(), ..Mount::default() });
     }
-    mount::host_path(source, host, None)
+    mount::of_host_path(source, host, None)
 }
 
 fn unknown_option(option: &str) -> Problem {

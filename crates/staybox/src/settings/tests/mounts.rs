@@ -97,3 +97,20 @@ fn here_does_not_take_the_home_for_a_repository() {
     let world = World::new().folder(".git").cd("Downloads/thing");
     assert_eq!(world.mounts(plain().here()), ["~/Downloads/thing:/workspace"]);
 }
+
+#[test]
+fn a_source_is_not_named_through_a_link_that_the_sandbox_could_have_made() {
+    let world = World::new().folder("private").cd("work");
+    symlink("../private", world.path("work/data")).unwrap();
+    symlink("work/data", world.path("shortcut")).unwrap();
+    for source in ["data", "data/below", "~/shortcut"] {
+        let mount = format!("{source}:/data:ro");
+        for builder in [plain().here(), plain().mount(".:/w"), hermes().here()] {
+            let refusal = world.refusal(builder.mount(&mount));
+            assert_has(&refusal, &["`~/work/data` is a symlink", "mount `~/private"]);
+        }
+        assert_eq!(world.mounts(plain().mount(".:/w:ro").mount(&mount)).len(), 2);
+    }
+    let volumes = r#"["./data:/data", ".:/w"]"#;
+    assert_has(&world.variable("TERMINAL_DOCKER_VOLUMES", volumes).refusal(hermes()), &["symlink"]);
+}

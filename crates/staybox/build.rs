@@ -69,12 +69,14 @@ fn build_guest(wrapper: &Path) -> Result<PathBuf> {
     let target = guest_target()?;
     let target_dir = wrapper.join("target");
     let mut flags = vec!["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
+    // It never unwinds.
+    flags.push("-Cforce-unwind-tables=no");
     if target.ends_with("musl") {
         // Rust's own linker, so that a Mac needs no cross toolchain.
         flags.push("-Clinker=rust-lld");
     }
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--release", "--quiet", "--target", &target])
+        .args(["build", "--profile=guest", "--quiet", "--target", &target])
         .current_dir(wrapper)
         // Sharing either directory with the outer build would deadlock on its lock.
         .env("CARGO_TARGET_DIR", &target_dir)
@@ -89,7 +91,7 @@ fn build_guest(wrapper: &Path) -> Result<PathBuf> {
         )
         .into());
     }
-    Ok(target_dir.join(target).join("release/guest"))
+    Ok(target_dir.join(target).join("guest/guest"))
 }
 
 fn write_wrapper(wrapper: &Path, sources: &Path) -> Result<()> {
@@ -104,7 +106,9 @@ edition = "2024"
 [dependencies]
 staybox-guest = {{ path = {sources:?} }}
 
-[profile.release]
+# Its own name, so that the user's settings for release builds do not override it.
+[profile.guest]
+inherits = "release"
 opt-level = "s"
 lto = true
 codegen-units = 1

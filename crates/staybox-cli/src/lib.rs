@@ -3,6 +3,7 @@
 //! It parses, calls the [`staybox`] library, and prints. It is a library itself so that the
 //! Python package can install the same command.
 
+mod allocator;
 mod attach;
 mod commands;
 mod failure;
@@ -48,6 +49,7 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
 
 fn execute(command: Command) -> Outcome {
     logging::start()?;
+    allocator::keep_buffers();
     // One thread: starting a pool would take longer than a whole warm `run`.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

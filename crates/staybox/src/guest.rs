@@ -1,8 +1,6 @@
 //! The guest binary that `build.rs` made.
 
-const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
-/// An array, since each user of a static slice may be given a copy of what it points to.
-pub(crate) static BINARY: [u8; BYTES.len()] = *BYTES.first_chunk().unwrap();
+pub(crate) static BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
 
 /// Sixteen hex digits that change with the binary.
 #[cfg(feature = "kubernetes")]

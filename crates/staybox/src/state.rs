@@ -158,7 +158,7 @@ pub(crate) fn share_guest(shared: &Path) -> io::Result<()> {
     if shared.to_str().is_none() {
         return Err(io::Error::other("its path is not UTF-8"));
     }
-    replace(&shared.join(MOUNTED_GUEST_NAME), &crate::guest::BINARY, 0o755)
+    replace(&shared.join(MOUNTED_GUEST_NAME), crate::guest::BINARY, 0o755)
 }
 
 fn make_private(directory: &Path) -> io::Result<()> {

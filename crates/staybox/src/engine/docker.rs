@@ -167,7 +167,7 @@ impl Engine for Docker {
         let path = UPLOADED_GUEST.trim_start_matches('/');
         let directory = path.rsplit_once('/').map_or(".", |(directory, _)| directory);
         let mut archive = Archive::new();
-        archive.directory(directory, 0o755).file(path, 0o755, &crate::guest::BINARY);
+        archive.directory(directory, 0o755).file(path, 0o755, crate::guest::BINARY);
         let request = Request::put(format!("/containers/{}/archive", escape(&container.id)))
             .query("path", "/")
             .tar(archive.finish()?);

@@ -19,6 +19,7 @@ mod stop;
 mod up;
 
 use clap::Parser;
+use futures_util::future::LocalBoxFuture;
 
 use crate::failure::Outcome;
 
@@ -77,25 +78,26 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) async fn run(self) -> Outcome {
+    /// Each is boxed, so that no command pays for the stack and the code of the others.
+    pub(crate) fn run(self) -> LocalBoxFuture<'static, Outcome> {
         match self {
-            Self::Run(args) => run::run(args).await,
-            Self::Shell(args) => shell::run(args).await,
-            Self::Job(args) => job::run(args).await,
-            Self::Cp(args) => cp::run(args).await,
-            Self::Port(args) => port::run(args).await,
-            Self::Mcp(args) => mcp::run(args).await,
-            Self::Up(args) => up::run(args).await,
-            Self::Ls(args) => ls::run(args).await,
-            Self::Status(args) => status::run(args).await,
-            Self::Ps(args) => ps::run(args).await,
-            Self::Stop(args) => stop::run(args).await,
-            Self::Rm(args) => rm::run(args).await,
-            Self::Reset(args) => reset::run(args).await,
-            Self::Reap(args) => reap::run(args).await,
-            Self::Doctor(args) => doctor::run(args).await,
-            Self::Config(args) => config::run(&args),
-            Self::Completions(args) => completions::run(&args),
+            Self::Run(args) => Box::pin(run::run(args)),
+            Self::Shell(args) => Box::pin(shell::run(args)),
+            Self::Job(args) => Box::pin(job::run(args)),
+            Self::Cp(args) => Box::pin(cp::run(args)),
+            Self::Port(args) => Box::pin(port::run(args)),
+            Self::Mcp(args) => Box::pin(mcp::run(args)),
+            Self::Up(args) => Box::pin(up::run(args)),
+            Self::Ls(args) => Box::pin(ls::run(args)),
+            Self::Status(args) => Box::pin(status::run(args)),
+            Self::Ps(args) => Box::pin(ps::run(args)),
+            Self::Stop(args) => Box::pin(stop::run(args)),
+            Self::Rm(args) => Box::pin(rm::run(args)),
+            Self::Reset(args) => Box::pin(reset::run(args)),
+            Self::Reap(args) => Box::pin(reap::run(args)),
+            Self::Doctor(args) => Box::pin(doctor::run(args)),
+            Self::Config(args) => Box::pin(async move { config::run(&args) }),
+            Self::Completions(args) => Box::pin(async move { completions::run(&args) }),
         }
     }
 }

@@ -22,6 +22,7 @@ def idle() -> list[Row]:
         text = output("docker", "exec", name, "cat", "/proc/1/status")
         return int(text.split(f"\n{field}:")[1].split()[0])
 
+    in_rust("clients", 1)
     client = peers.import_staybox()("default")
     client()
     time.sleep(3)
@@ -31,7 +32,7 @@ def idle() -> list[Row]:
     result, target = f"{wakes} wake-ups in 10 s", "< 2 MiB, none"
     return [
         Row(
-            "an idle guest with a client",
+            "an idle guest with a client, after a burst",
             f"{mib:.2f} MiB resident",
             "",
             result,

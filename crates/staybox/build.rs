@@ -69,8 +69,6 @@ fn build_guest(wrapper: &Path) -> Result<PathBuf> {
     let target = guest_target()?;
     let target_dir = wrapper.join("target");
     let mut flags = vec!["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
-    // It never unwinds.
-    flags.push("-Cforce-unwind-tables=no");
     if target.ends_with("musl") {
         // Rust's own linker, so that a Mac needs no cross toolchain.
         flags.push("-Clinker=rust-lld");

@@ -49,6 +49,7 @@ pub fn main() -> ExitCode {
         }
         // Stopping ends every process in sight, which must be a sandbox's own.
         (Some(SERVE), args) if std::process::id() == 1 => {
+            memory::restart_without_thread_cache();
             listen::bind().and_then(|listener| serve::run(args, listener))
         }
         _ => Err(io::Error::other("this program is started by staybox, as PID 1 of a sandbox")),

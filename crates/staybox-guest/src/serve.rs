@@ -59,7 +59,7 @@ pub fn run(args: ServeArgs, bridge: UnixListener) -> io::Result<()> {
     let signals = Signals::take_over()?;
     let guest: &Guest = Box::leak(Box::new(Guest {
         boot: RandomState::new().hash_one(()),
-        environment: std::env::vars_os().map(|(k, v)| (k.into_vec(), v.into_vec())).collect(),
+        environment: image_environment(),
         activity: Tracker::new(args.idle),
         helpers: Helpers::new(),
         jobs: jobs::Table::new(),
@@ -85,4 +85,12 @@ pub fn run(args: ServeArgs, bridge: UnixListener) -> io::Result<()> {
     // The process is about to exit, which is all the clean-up that its tasks need.
     std::mem::forget(tasks);
     served
+}
+
+fn image_environment() -> Environment {
+    let (own_name, own_value) = memory::NO_THREAD_CACHE;
+    std::env::vars_os()
+        .filter(|(name, value)| !(name == own_name && value == own_value))
+        .map(|(name, value)| (name.into_vec(), value.into_vec()))
+        .collect()
 }

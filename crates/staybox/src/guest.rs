@@ -23,6 +23,7 @@ mod tests {
         let (table, entry_size, entries) = (field(0x20, 8), field(0x36, 2), field(0x38, 2));
         let segments: Vec<_> = (0..entries).map(|n| field(table + n * entry_size, 4)).collect();
         assert!(segments.contains(&LOAD) && !segments.contains(&INTERPRETER), "{segments:?}");
-        assert!(BINARY.len() < 2 << 20, "{} bytes", BINARY.len());
+        // All of it may be mapped, and with its heap an idle guest is to stay under 2 MiB.
+        assert!(BINARY.len() < 1800 << 10, "{} bytes", BINARY.len());
     }
 }

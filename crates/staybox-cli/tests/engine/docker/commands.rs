@@ -84,7 +84,7 @@ async fn the_guest_stays_small_and_outlasts_a_lack_of_descriptors() {
         let status = sh("cat /proc/1/status").await;
         let (descriptors, kib) = (descriptors().await, memory::current_kib(&status).unwrap());
         eprintln!("{descriptors} descriptors, from {at_first}; {kib} KiB");
-        descriptors <= at_first + 2 && kib < 1 << 10
+        descriptors <= at_first + 2 && kib < 400
     })
     .await;
 

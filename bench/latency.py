@@ -42,7 +42,7 @@ def warm() -> list[Row]:
         "host": partial(spawn, *TRUE),
     }
     work = "`staybox run -c true`, a new process each time"
-    return [faster(work, interleave(40, contenders, burst=5), "`docker exec`", 20)]
+    return [faster(work, interleave(100, contenders, burst=5), "`docker exec`", 20)]
 
 
 def handle() -> list[Row]:
@@ -114,7 +114,7 @@ def wake() -> list[Row]:
 
 
 def contended() -> list[Row]:
-    samples = in_rust("contended", 1000)
+    samples = in_rust("contended", 5000)
     ratio = p95(samples["streaming"]) / median(samples["idle"])
     work = "a short command while another streams at full speed on the same handle"
     idle, result = f"idle {spread(samples['idle'])}", f"p95 is {ratio:.1f} × the idle median"

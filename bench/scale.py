@@ -11,7 +11,7 @@ from pathlib import Path
 
 import docker
 import peers
-from latency import in_rust
+from latency import TRUE, in_rust
 from measure import Row, duration, interleave, median, output, spawn, spread
 
 
@@ -78,12 +78,14 @@ def many() -> list[Row]:
             list(pool.map(partial(spawn, "staybox", "up", "--task"), tasks))
         time.sleep(3)
         contenders = {name: partial(spawn, "staybox", *args) for name, args in commands.items()}
-        samples = interleave(10, contenders, burst=5)
+        samples = interleave(20, contenders | {"bash": partial(spawn, *TRUE)}, burst=5)
         medians.append({name: median(times) for name, times in samples.items()})
         calls.append([_engine_calls("staybox", *commands[name]) for name in ("ls", "reap")])
         times = ", ".join(f"`{name}` {duration(seconds)}" for name, seconds in medians[-1].items())
         shown.append(f"{count}: {times}; {calls[-1][0]} and {calls[-1][1]} engine calls")
-    growth = {name: medians[1][name] / medians[0][name] for name in commands}
+    # The two sizes cannot take turns, so the host's bash shows how the machine's pace has changed.
+    pace = medians[1]["bash"] / medians[0]["bash"]
+    growth = {name: medians[1][name] / medians[0][name] / pace for name in commands}
     met = growth["run"] < 1.2 and max(growth["ls"], growth["reap"]) <= 10 and calls[0] == calls[1]
     result = ", ".join(f"`{name}` {ratio:.1f} ×" for name, ratio in growth.items())
     return [

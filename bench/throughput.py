@@ -24,7 +24,7 @@ def stream() -> list[Row]:
         "`docker exec`": partial(through_a_pipe, "docker", "exec", name, *GIB_OF_ZEROS),
         "host": partial(through_a_pipe, *GIB_OF_ZEROS),
     }
-    row = faster("1 GiB of output, into a pipe", interleave(5, contenders), "`docker exec`", 3)
+    row = faster("1 GiB of output, into a pipe", interleave(11, contenders), "`docker exec`", 3)
     peak_kib = output("sh", "-c", '/usr/bin/time -f %M "$@" 2>&1 >/dev/null', "-", *staybox)
     row.staybox += f"<br>{int(peak_kib) / 1024:.0f} MiB resident"
     return [row]
@@ -79,7 +79,7 @@ def _small_files(path: Path) -> None:
 
 
 def clients() -> list[Row]:
-    samples = in_rust("clients", 5)
+    samples = in_rust("clients", 11)
     ours, host = median(samples["staybox"]), median(samples["host"])
     result = f"{ours / host:.0%} of the host's rate"
     work = "32 clients at once on one sandbox"

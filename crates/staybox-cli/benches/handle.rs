@@ -76,7 +76,7 @@ async fn session(sandbox: &Sandbox, count: usize) -> Samples {
 
 /// A short command with the handle to itself, and beside a flood of output, in turns.
 async fn contended(sandbox: &Sandbox, count: usize) -> Samples {
-    const TURNS: usize = 5;
+    const TURNS: usize = 25;
     let mut samples = Samples::new();
     let mut measure = async |name| {
         for _ in 0..count / TURNS {

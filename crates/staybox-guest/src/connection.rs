@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use staybox_protocol::{
-    Failure, FailureKind, GuestHello, HostHello, Reply, Request, Stream, VERSION, WireError,
-    guest_end, read_hello, write_hello,
+    Acceptor, Failure, FailureKind, GuestHello, HostHello, Reply, Request, Stream, VERSION,
+    WireError, guest_end, read_hello, write_hello,
 };
 use tokio::net::UnixStream;
 use tokio::task::spawn_local;
@@ -37,13 +37,22 @@ pub async fn serve(guest: &'static Guest, mut socket: UnixStream) {
     let (mut acceptor, driver) = guest_end(reader, writer);
     let probing = is_bridged.then(|| spawn_local(probe::watch(acceptor.prober())));
     let requests = async {
-        while let Some((request, stream)) = acceptor.next().await {
-            spawn_local(answer(guest, client.clone(), request, stream));
+        tokio::select! {
+            () = accept(guest, &client, &mut acceptor) => return,
+            () = guest.activity.stopping() => acceptor.ignore_pings(),
         }
+        // Another request to stop is still answered.
+        accept(guest, &client, &mut acceptor).await;
     };
     tokio::join!(driver, requests);
     if let Some(probing) = probing {
         probing.abort();
+    }
+}
+
+async fn accept(guest: &'static Guest, client: &Rc<Client>, acceptor: &mut Acceptor) {
+    while let Some((request, stream)) = acceptor.next().await {
+        spawn_local(answer(guest, client.clone(), request, stream));
     }
 }
 

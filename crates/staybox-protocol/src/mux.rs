@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::future::Future;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
@@ -40,6 +40,7 @@ pub(crate) struct Shared {
     send_order: Mutex<()>,
     pongs: watch::Sender<u64>,
     pings: AtomicU64,
+    ignores_pings: AtomicBool,
     frames_heard: AtomicU64,
     /// Told of each frame in either direction, fillers apart.
     traffic: Notify,
@@ -56,6 +57,7 @@ impl Shared {
             send_order: Mutex::new(()),
             pongs: watch::Sender::new(0),
             pings: 0.into(),
+            ignores_pings: false.into(),
             frames_heard: 0.into(),
             traffic: Notify::new(),
             ended: watch::Sender::new(None),
@@ -132,6 +134,7 @@ impl Shared {
         match (frame.kind, opened) {
             (Frame::FILLER, None) => self.enqueue(Frame::empty(0, Frame::FILLER), None),
             (Frame::FILLER, Some(_)) => {}
+            (Frame::PING, Some(_)) if self.ignores_pings.load(SeqCst) => {}
             (Frame::PING, Some(_)) => self.enqueue(Frame::empty(0, Frame::PONG), None),
             (Frame::PONG, None) if *self.pongs.borrow() < self.pings.load(SeqCst) => {
                 self.pongs.send_modify(|pongs| *pongs += 1);
@@ -297,6 +300,11 @@ impl Acceptor {
     /// decoded is from a newer protocol. Cancel safe.
     pub async fn next(&mut self) -> Option<(Result<Request, WireError>, Stream)> {
         self.0.recv().await
+    }
+
+    /// Answers no more pings. A host takes an answer to mean that its next request will be served.
+    pub fn ignore_pings(&self) {
+        self.1.ignores_pings.store(true, SeqCst);
     }
 
     /// A way to find out whether the host is still there.

@@ -100,3 +100,23 @@ async fn a_forgotten_handle_lets_its_sandbox_sleep_and_wakes_it_again() {
     eventually_async("it sleeps, although it is looked at", is_asleep).await;
     assert_eq!(sh(&sandbox, "cat note").await, "kept");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_that_finds_its_sandbox_stopping_waits_and_wakes_it() {
+    for fx in Fixture::each_transport() {
+        let fx = fx.with("image", image::BUSYBOX);
+        let sandbox = fx.builder().open().await.unwrap();
+        // It holds the stop up for the whole of the guest's grace.
+        let stubborn = "trap 'echo stopping' TERM; echo up; while :; do sleep 600 & wait; done";
+        let job = sandbox.shell(stubborn).start_job().await.unwrap();
+        let mut log = job.logs().follow().open().await.unwrap();
+        assert_eq!(log.next().await.unwrap().unwrap().bytes, b"up\n");
+
+        let mut stop = fx.staybox(["stop"]);
+        let stop = tokio::task::spawn_blocking(move || stop.succeeds());
+        assert_eq!(log.next().await.unwrap().unwrap().bytes, b"stopping\n");
+        assert_eq!(sh(&sandbox, "echo >> calls; wc -l < calls").await, "1");
+        stop.await.unwrap();
+        assert!(fx.container().is_running());
+    }
+}

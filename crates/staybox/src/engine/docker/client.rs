@@ -26,6 +26,10 @@ const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_MESSAGE_CHARS: usize = 2000;
 /// A remote connection is costly, so one is kept for this long for the next call.
 const KEEP_SPARE: Duration = Duration::from_secs(10);
+/// Podman builds its answers from `/proc` and from files that other calls change, and gives 500
+/// if a container ends or goes in the middle.
+const PAUSES_BEFORE_REREADING: [Duration; 3] =
+    [Duration::from_millis(10), Duration::from_millis(50), Duration::from_millis(250)];
 
 type Version = (u32, u32);
 type Connection = SendRequest<Full<Bytes>>;
@@ -63,12 +67,25 @@ impl Client {
     /// Gives the whole reply, whatever its status.
     pub async fn call(&self, request: Request) -> Result<Reply> {
         self.in_time(async {
-            let (response, connection) = self.send(request).await?;
-            let reply = self.collect(response).await?;
-            self.keep(connection);
-            Ok(reply)
+            if request.method == Method::GET && self.session().await?.podman {
+                for pause in PAUSES_BEFORE_REREADING {
+                    let reply = self.call_once(request.clone()).await?;
+                    if reply.status != StatusCode::INTERNAL_SERVER_ERROR {
+                        return Ok(reply);
+                    }
+                    tokio::time::sleep(pause).await;
+                }
+            }
+            self.call_once(request).await
         })
         .await
+    }
+
+    async fn call_once(&self, request: Request) -> Result<Reply> {
+        let (response, connection) = self.send(request).await?;
+        let reply = self.collect(response).await?;
+        self.keep(connection);
+        Ok(reply)
     }
 
     /// Gives the reply's head. The caller bounds the wait, and the reading of the rest.
@@ -177,6 +194,7 @@ pub(super) fn escape(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
+#[derive(Clone)]
 pub(super) struct Request {
     method: Method,
     target: String,

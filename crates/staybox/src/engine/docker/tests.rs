@@ -1,5 +1,6 @@
 //! A scripted engine shows what a real one cannot be made to.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -13,6 +14,8 @@ use crate::notice::Notice;
 use crate::spec::Spec;
 
 const SHORT_DEADLINE: Duration = Duration::from_secs(1);
+/// An API version, and the header by which Podman is known.
+const PODMAN: &str = "1.41\r\nlibpod-api-version: 4.3.1";
 
 enum Answer {
     Json(u16, Value),
@@ -125,6 +128,26 @@ async fn an_engine_that_never_answers_is_named_in_time() {
         assert!(error.hint().unwrap().contains("restart"), "{error:#}");
     };
     tokio::join!(check(&mute.docker), check(&halting.docker), check(&deaf));
+}
+
+#[tokio::test]
+async fn a_read_that_podman_fails_is_made_again_and_a_change_is_not() {
+    static READS: AtomicU32 = AtomicU32::new(0);
+    let engine = Scripted::new(PODMAN, DEADLINE, |request| {
+        if request.contains("/ending/") && READS.fetch_add(1, SeqCst) == 2 {
+            return Answer::Json(200, json!({ "Id": "1", "Name": "ending" }));
+        }
+        Answer::Json(500, json!({ "message": "read /proc/7/cgroup: no such process" }))
+    });
+    let take_count = || std::mem::take(&mut *engine.requests.lock().unwrap()).len();
+    assert_eq!(engine.docker.find("ending").await.unwrap().unwrap().id, "1");
+    take_count();
+
+    let error = engine.docker.find("broken").await.unwrap_err();
+    assert!(format!("{error:#}").contains("no such process"), "{error:#}");
+    assert_eq!(take_count(), 4);
+    engine.docker.remove_workspace("work").await.unwrap_err();
+    assert_eq!(take_count(), 1);
 }
 
 #[tokio::test]

@@ -1,8 +1,11 @@
 //! Persistence and the start-up sweep can each be turned off in every way, in both modes.
 
 use std::fs;
+use std::process::Command;
 
 use crate::support::*;
+
+const KEYS: [&str; 2] = ["persist_across_processes", "orphan_reaper"];
 
 /// Whether a command left its container behind, and whether it swept.
 fn effects(fx: &Fixture) -> [bool; 2] {
@@ -12,55 +15,59 @@ fn effects(fx: &Fixture) -> [bool; 2] {
     [!fx.containers().is_empty(), swept]
 }
 
-fn check(hermes: &str, keys: [&str; 2], variables: [&str; 2], [file, text]: [&str; 2]) {
-    let fixture = || Fixture::new().with("image", image::BUSYBOX).with("hermes", hermes);
+/// `use_once` has the command that `arguments` make use its sandbox, and waits for its exit.
+fn check(arguments: &[&str], use_once: impl Fn(&mut Command)) {
+    for mode in [Mode::Native, Mode::Hermes] {
+        let (prefix, file, text) = match mode {
+            Mode::Native => (
+                "STAYBOX_",
+                "config.toml",
+                "persist_across_processes = false\norphan_reaper = 'false'",
+            ),
+            Mode::Hermes => (
+                "TERMINAL_DOCKER_",
+                ".hermes/config.yaml",
+                "terminal:\n  docker_persist_across_processes: no\n  docker_orphan_reaper: 'false'",
+            ),
+        };
 
-    let fx = fixture();
-    fx.staybox(["config", "set", keys[0], "off"]).succeeds();
-    fx.staybox(["run", "true"]).succeeds();
-    assert_eq!(effects(&fx), [false, true], "by config set");
+        for (key, expected) in KEYS.into_iter().zip([[false, true], [true, false]]) {
+            let fx = mode.fixture();
+            mode.set(&fx, key, "off");
+            use_once(&mut fx.staybox(arguments));
+            assert_eq!(effects(&fx), expected, "{key} by config set");
+        }
 
-    let fx = fixture();
-    fx.staybox(["config", "set", keys[1], "off"]).succeeds();
-    fx.staybox(["up"]).succeeds();
-    assert_eq!(effects(&fx), [true, false], "by config set");
+        let fx = mode.fixture();
+        let variables = KEYS.map(|key| (format!("{prefix}{}", key.to_uppercase()), "false"));
+        use_once(fx.staybox(arguments).envs(variables));
+        assert_eq!(effects(&fx), [false, false], "by variable");
 
-    let fx = fixture();
-    fx.staybox(["run", "true"]).envs(variables.map(|name| (name, "false"))).succeeds();
-    assert_eq!(effects(&fx), [false, false], "by variable");
-
-    let fx = fixture();
-    fs::create_dir(fx.home().join(".hermes")).unwrap();
-    fs::write(fx.home().join(file), text).unwrap();
-    fx.staybox(["run", "true"]).succeeds();
-    assert_eq!(effects(&fx), [false, false], "by file");
+        let fx = mode.fixture();
+        fs::write(fx.home().join(file), text).unwrap();
+        use_once(&mut fx.staybox(arguments));
+        assert_eq!(effects(&fx), [false, false], "by file");
+    }
 }
 
 #[test]
 fn they_reach_the_command_line() {
-    check(
-        "false",
-        ["persist_across_processes", "orphan_reaper"],
-        ["STAYBOX_PERSIST_ACROSS_PROCESSES", "STAYBOX_ORPHAN_REAPER"],
-        ["config.toml", "persist_across_processes = false\norphan_reaper = 'false'"],
-    );
+    check(&["run", "true"], |run| drop(run.succeeds()));
 }
 
 #[test]
-fn they_reach_the_command_line_in_hermes_mode() {
-    let yaml = "terminal:\n  docker_persist_across_processes: no\n  docker_orphan_reaper: 'false'";
-    check(
-        "true",
-        ["terminal.docker_persist_across_processes", "terminal.docker_orphan_reaper"],
-        ["TERMINAL_DOCKER_PERSIST_ACROSS_PROCESSES", "TERMINAL_DOCKER_ORPHAN_REAPER"],
-        [".hermes/config.yaml", yaml],
-    );
+fn they_reach_the_mcp_server() {
+    check(&["mcp"], |server| {
+        let mut client = Mcp::connect(server);
+        client.sh("true");
+        assert_eq!(client.server.finish().code, 0);
+    });
 }
 
 #[tokio::test]
 async fn they_reach_the_library() {
     let fx = Fixture::new().with("image", image::BUSYBOX);
-    for key in ["persist_across_processes", "orphan_reaper"] {
+    for key in KEYS {
         fx.staybox(["config", "set", key, "false"]).succeeds();
     }
     let sandbox = fx.builder().open().await.unwrap();

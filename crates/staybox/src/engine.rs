@@ -144,6 +144,15 @@ pub(crate) struct Container {
     pub details: Option<Details>,
 }
 
+impl Container {
+    /// Whether it has stopped since that earlier look, even if someone has woken it again.
+    pub fn has_stopped_since(&self, earlier: &Self) -> bool {
+        let details = self.details.as_ref().zip(earlier.details.as_ref());
+        !matches!(self.phase, Phase::Running | Phase::Paused | Phase::Unsettled)
+            || details.is_some_and(|(now, then)| now.finished != then.finished)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Details {
     pub finished: Option<Timestamp>,

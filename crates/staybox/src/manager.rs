@@ -1,13 +1,15 @@
 //! Looks at, stops and removes sandboxes without opening them.
 
 mod doctor;
+mod processes;
 mod status;
 mod teardown;
 
 use std::fmt;
 
 pub use doctor::{Check, Health};
-pub use status::{Process, Status};
+pub use processes::Process;
+pub use status::Status;
 pub use teardown::{RemoveOptions, Removed, ResetOptions};
 
 use crate::context::Context;

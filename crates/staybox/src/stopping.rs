@@ -13,6 +13,8 @@ use crate::sighting::{Kind, Sighting};
 use crate::{Error, ErrorKind, Result, bridge, link};
 
 const LINK_PATIENCE: Duration = Duration::from_secs(2);
+/// A guest takes up to 3 s to stop, and the engine a moment to notice.
+const WAY_OUT: Duration = Duration::from_secs(5);
 
 /// Connects to a running guest without counting as use.
 pub(crate) async fn observe(context: &Context, it: &Sighting) -> Result<Connection> {
@@ -63,19 +65,18 @@ pub(crate) async fn ask_to_stop(context: &Context, it: &Sighting, when: StopWhen
         Err(error) if error.kind() == ErrorKind::Busy => {
             Err(error.with_hint("wait for it to finish, or use --force"))
         }
-        // It may have been on its way out already.
-        Err(error) => wait_until_stopped(engine, &it.container, LINK_PATIENCE).await.or(Err(error)),
+        Err(_) if was_on_its_way_out(engine, &it.container).await => Ok(()),
+        Err(error) => Err(error),
     }
 }
 
+/// Whether a guest that could not be asked was only stopping.
+pub(crate) async fn was_on_its_way_out(engine: &dyn Engine, container: &Container) -> bool {
+    wait_until_stopped(engine, container, WAY_OUT).await.is_ok()
+}
+
 async fn wait_until_stopped(engine: &dyn Engine, was: &Container, limit: Duration) -> Result<()> {
-    // A new finish time shows that it did stop, although someone has woken it since.
-    let finished = |it: &Container| it.details.as_ref().and_then(|details| details.finished);
-    let has_stopped = |now: Container| {
-        !matches!(now.phase, Phase::Running | Phase::Paused | Phase::Unsettled)
-            || finished(&now) != finished(was)
-    };
-    wait_for(engine, was, limit, "stop", |now| now.is_none_or(has_stopped)).await
+    wait_for(engine, was, limit, "stop", |now| now.is_none_or(|it| it.has_stopped_since(was))).await
 }
 
 /// Removes a container, and waits until it is gone. Returns `false` if it runs, unless forced.

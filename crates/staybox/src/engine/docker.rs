@@ -35,7 +35,7 @@ use staybox_protocol::layout::UPLOADED_GUEST;
 use tokio::sync::OnceCell;
 
 use self::archive::Archive;
-use self::client::{Client, Reply, Request, escape};
+use self::client::{Client, Request, escape};
 use self::info::Facts;
 use super::{
     Blueprint, Container, Creation, DEADLINE, Description, Engine, Phase, Pipe, Removal, Start,
@@ -82,20 +82,6 @@ impl Docker {
 
     async fn phase(&self, container: &Container) -> Result<Option<Phase>> {
         Ok(self.inspect(&container.id).await?.map(|now| now.phase))
-    }
-
-    /// Succeeds if the engine agreed, or if the container is anyway in none of these phases.
-    async fn check_left(
-        &self,
-        phases: &[Phase],
-        container: &Container,
-        reply: Reply,
-        verb: &str,
-    ) -> Result<()> {
-        if reply.is_ok() || !self.phase(container).await?.is_some_and(|it| phases.contains(&it)) {
-            return Ok(());
-        }
-        Err(reply.error(&format!("{verb} {}", container.name)))
     }
 }
 
@@ -191,7 +177,10 @@ impl Engine for Docker {
 
     async fn unpause(&self, container: &Container) -> Result<()> {
         let reply = self.client.call(act(container, "unpause")).await?;
-        self.check_left(&[Phase::Paused], container, reply, "unpause").await
+        if reply.is_ok() || self.phase(container).await? != Some(Phase::Paused) {
+            return Ok(());
+        }
+        Err(reply.error(&format!("unpause {}", container.name)))
     }
 
     async fn stop(&self, container: &Container) -> Result<()> {
@@ -201,7 +190,13 @@ impl Engine for Docker {
         }
         let request = act(container, "stop").query("t", &STOP_GRACE.to_string());
         let reply = self.client.call(request).await?;
-        self.check_left(&[Phase::Running, Phase::Paused], container, reply, "stop").await
+        // Podman reports a failure if someone wakes it before Podman has tidied up.
+        if reply.is_ok()
+            || self.refresh(container).await?.is_none_or(|now| now.has_stopped_since(container))
+        {
+            return Ok(());
+        }
+        Err(reply.error(&format!("stop {}", container.name)))
     }
 
     async fn rename(&self, container: &Container, name: &str) -> Result<bool> {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
-use staybox_protocol::{Activity, ProcessInfo, Reply, Request};
+use staybox_protocol::{Activity, Reply, Request};
 
 use super::Manager;
 use crate::call::Call;
 use crate::connection::Transport;
-use crate::engine::{Container, DEADLINE, Phase};
+use crate::engine::{Container, Phase};
 use crate::error::printable;
 use crate::identity::Identity;
 use crate::opening::decide::decide;
@@ -18,13 +18,10 @@ use crate::opening::recorded_recipe;
 use crate::reaper::verdict::{Ages, Fate, elapsed, verdict};
 use crate::sighting::{Kind, Scope, Sighting, State};
 use crate::spec::{Mount, Spec};
-use crate::{Error, ErrorKind, Result, stock_hermes, stopping, survey};
+use crate::{Error, Result, stock_hermes, stopping, survey};
 
 /// One unwell sandbox must not hold up a list for long.
 const GUEST_PATIENCE: Duration = Duration::from_secs(5);
-/// A listing is refused beyond this. The default limit on processes is 1,024.
-const MAX_PROCESSES: usize = 32_768;
-const MAX_COMMAND_BYTES: usize = 8 << 10;
 
 /// One sandbox, as it was when it was looked at. Times are on the engine's clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -74,26 +71,6 @@ pub struct Status {
     pub sleeps_in_seconds: Option<u64>,
     /// Seconds until a sweep would remove it, if nobody wakes it.
     pub swept_in_seconds: Option<u64>,
-}
-
-/// One process in a sandbox. Its text comes from the sandbox: escape it for a terminal.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Process {
-    /// Its id in the sandbox.
-    pub pid: u32,
-    /// Its parent's id.
-    pub parent: u32,
-    /// Its user's name, or number.
-    pub user: String,
-    /// Seconds since it started.
-    pub age_seconds: u64,
-    /// Processor time used.
-    pub cpu_millis: u64,
-    /// Resident memory.
-    pub memory_bytes: u64,
-    /// Its arguments, joined by spaces and cut at 4 KiB.
-    pub command: String,
 }
 
 impl Manager {
@@ -149,41 +126,6 @@ impl Manager {
         let gone =
             || Status { name: container.name.clone(), ..Status::removed(&settings.identity) };
         Ok(found.unwrap_or_else(|| Status { persistent: settings.persistent, ..gone() }))
-    }
-
-    /// The processes in the task's sandbox: none if it is stopped.
-    pub async fn processes(&self) -> Result<Vec<Process>> {
-        let Some(it) = self.current().await? else {
-            let message = format!("the task {} has no container", printable(self.task()));
-            return Err(Error::new(ErrorKind::NotFound, message).with_hint("see `staybox ls`"));
-        };
-        let unseen = |why, hint| Err(Error::new(ErrorKind::Unsupported, why).with_hint(hint));
-        match (it.container.phase, it.kind) {
-            (Phase::Paused, _) => return unseen("the sandbox is paused", "`staybox up` thaws it"),
-            (Phase::Running, Kind::Stock) => {
-                return unseen("the container has no guest yet", "`staybox up --hermes` adopts it");
-            }
-            (Phase::Running, _) => {}
-            _ => return Ok(Vec::new()),
-        }
-        let connection = stopping::observe(&self.context, &it).await?;
-        let mut call = Call::start(&connection, &Request::Processes, None)?;
-        let gather = async {
-            let mut processes = Vec::new();
-            loop {
-                match call.reply().await? {
-                    Reply::Done => return Ok(processes),
-                    Reply::Process(info)
-                        if processes.len() < MAX_PROCESSES
-                            && info.command.len() + info.user.len() <= MAX_COMMAND_BYTES =>
-                    {
-                        processes.push(Process::new(info));
-                    }
-                    _ => return Err(call.unexpected()),
-                }
-            }
-        };
-        tokio::time::timeout(DEADLINE, gather).await.map_err(|_| crate::call::silent())?
     }
 
     async fn describe(&self, it: &Sighting, now: Timestamp) -> Status {
@@ -301,13 +243,5 @@ impl Status {
         ];
         self.sleeps_in_seconds = deadlines.into_iter().flatten().min().filter(|_| self.persistent);
         (self.transport, self.idle_seconds) = (Some(transport), Some(activity.idle_seconds));
-    }
-}
-
-impl Process {
-    fn new(info: ProcessInfo) -> Self {
-        let ProcessInfo { pid, parent, user, age_seconds, cpu_millis, memory_bytes, command } =
-            info;
-        Self { pid, parent, user, age_seconds, cpu_millis, memory_bytes, command }
     }
 }

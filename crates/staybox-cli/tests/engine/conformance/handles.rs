@@ -115,8 +115,10 @@ async fn a_call_that_finds_its_sandbox_stopping_waits_and_wakes_it() {
         let mut stop = fx.staybox(["stop"]);
         let stop = tokio::task::spawn_blocking(move || stop.succeeds());
         assert_eq!(log.next().await.unwrap().unwrap().bytes, b"stopping\n");
+        let mut look = fx.staybox(["ps"]);
+        let look = tokio::task::spawn_blocking(move || look.succeeds());
         assert_eq!(sh(&sandbox, "echo >> calls; wc -l < calls").await, "1");
-        stop.await.unwrap();
+        tokio::try_join!(stop, look).unwrap();
         assert!(fx.container().is_running());
     }
 }

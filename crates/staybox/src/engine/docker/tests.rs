@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
+use super::client::Reply;
 use super::discovery::Endpoint;
 use super::*;
 use crate::engine::ENGINE_WENT_DOWN;
@@ -148,6 +149,21 @@ async fn a_read_that_podman_fails_is_made_again_and_a_change_is_not() {
     assert_eq!(take_count(), 4);
     engine.docker.remove_workspace("work").await.unwrap_err();
     assert_eq!(take_count(), 1);
+}
+
+#[tokio::test]
+async fn a_refused_stop_counts_if_the_container_has_been_stopped_and_woken() {
+    let engine = Scripted::new(PODMAN, DEADLINE, |request| {
+        let state = json!({ "Status": "running", "FinishedAt": "2025-01-01T00:00:00Z" });
+        match request.starts_with("GET") {
+            true => Answer::Json(200, json!({ "Id": "1", "Name": "box", "State": state })),
+            false => Answer::Json(500, json!({ "message": "refusing to clean up" })),
+        }
+    });
+    let mut seen = engine.docker.find("box").await.unwrap().unwrap();
+    assert_eq!(engine.docker.stop(&seen).await.unwrap_err().kind(), ErrorKind::Engine);
+    seen.details.as_mut().unwrap().finished = None;
+    engine.docker.stop(&seen).await.unwrap();
 }
 
 #[tokio::test]

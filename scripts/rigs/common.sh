@@ -46,8 +46,11 @@ is_up() { [[ -s $1/pid ]] && grep -qzxF "$1" "/proc/$(<"$1/pid")/cmdline" 2>/dev
 
 # launch DIR NAMESPACES: runs `THIS-SCRIPT inside DIR` as PID 1 of new namespaces.
 launch() {
+  local script
+  # Not within the job, or `realpath` could be taken for its only child.
+  script=$(realpath "$0")
   env -i PATH="$PATH" HOME="$1" setsid unshare "$2" --fork --mount-proc \
-    bash "$(realpath "$0")" inside "$1" &>>"$1/log" </dev/null &
+    bash "$script" inside "$1" &>>"$1/log" </dev/null &
   retry 30 pgrep -P $!
   pgrep -P $! >"$1/pid"
 }

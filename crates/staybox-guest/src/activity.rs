@@ -104,10 +104,6 @@ impl Tracker {
         })
     }
 
-    pub fn request(&self) -> Counted<'_> {
-        self.requests.enter()
-    }
-
     pub fn policy(&self) -> IdlePolicy {
         self.policy.get()
     }

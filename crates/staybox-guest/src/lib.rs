@@ -2,40 +2,28 @@
 //!
 //! The guest has one thread and never starts another: it must go on serving at the process limit,
 //! and its forked helpers rely on there being no lock that another thread could hold.
+//!
+//! Its modules are layers, and each uses only those before it: `sys`, `activity`, `process`,
+//! `command`, `session`, `services`, `lifetime`, `server`.
 
 #![cfg(target_os = "linux")]
 
 mod activity;
-mod adopted;
-mod arguments;
-mod bridge;
 mod command;
-mod connection;
-mod descriptors;
-mod failure;
-mod files;
-mod home;
-mod jobs;
-mod listen;
-mod memory;
-mod port;
-mod probe;
-mod procfs;
-mod regular;
-mod serve;
+mod lifetime;
+mod process;
+mod server;
+mod services;
 mod session;
-mod shutdown;
-mod signals;
-mod sleep;
-mod state;
-mod status;
-mod tree;
-mod users;
+mod sys;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use staybox_protocol::layout::{BRIDGE, Mode, SERVE, ServeArgs};
+
+use crate::server::{adopted, bridge, serve};
+use crate::sys::{arguments, memory, socket};
 
 /// Runs the guest.
 pub fn main() -> ExitCode {
@@ -50,7 +38,7 @@ pub fn main() -> ExitCode {
         // Stopping ends every process in sight, which must be a sandbox's own.
         (Some(SERVE), args) if std::process::id() == 1 => {
             memory::restart_without_thread_cache();
-            listen::bind().and_then(|listener| serve::run(args, listener))
+            socket::bind().and_then(|listener| serve::run(&args, listener, None))
         }
         _ => Err(io::Error::other("this program is started by staybox, as PID 1 of a sandbox")),
     };

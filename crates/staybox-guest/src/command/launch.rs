@@ -13,21 +13,27 @@ use staybox_protocol::layout::WORKSPACE;
 use staybox_protocol::{Command, Failure, FailureKind, Program};
 use tokio::time::Instant;
 
-use super::{Running, Stdio};
-use crate::failure::failure;
-use crate::home::home;
-use crate::serve::{Environment, Guest};
-use crate::tree::{Plan, Tree};
-use crate::users::User;
+use super::defaults::{DEFAULT_PATH, Defaults, Environment};
+use super::running::Running;
+use super::stdio::Stdio;
+use crate::process::{Helpers, Plan, ProcessTree};
+use crate::sys::failure::failure;
+use crate::sys::memory::OomKills;
+use crate::sys::users::User;
 
-const DEFAULT_PATH: &[u8] = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const DEFAULT_TERM: &[u8] = b"xterm-256color";
 /// The kernel takes no single variable of 128 KiB.
 const LARGEST_SCRIPT_IN_A_VARIABLE: usize = 100 << 10;
 
+/// What it takes to start commands.
+pub struct Launcher {
+    pub defaults: Defaults,
+    pub helpers: &'static Helpers,
+    pub oom_kills: OomKills,
+}
+
 /// A command that is ready to start. Its parts may still be changed.
 pub struct Launch {
-    guest: &'static Guest,
+    launcher: &'static Launcher,
     /// Its `user`, `directory` and `env` have been worked into the fields below.
     pub command: Command,
     pub user: User,
@@ -46,14 +52,14 @@ pub struct Frame {
 }
 
 impl Launch {
-    pub fn new(guest: &'static Guest, command: Command) -> Result<Self, Failure> {
-        let user = guest.user(command.user.as_deref())?;
+    pub fn new(launcher: &'static Launcher, command: Command) -> Result<Self, Failure> {
+        let user = launcher.defaults.user(command.user.as_deref())?;
         let directory = OsStr::from_bytes(command.directory.as_deref().unwrap_or_default());
         let directory = Path::new(WORKSPACE).join(directory).components().collect();
-        let mut env = base_environment(guest, &command, &user);
+        let mut env = launcher.defaults.environment(&command, &user);
         env.extend(command.env.iter().cloned());
         Ok(Self {
-            guest,
+            launcher,
             command,
             user,
             directory,
@@ -65,7 +71,7 @@ impl Launch {
 
     /// The shell that runs scripts.
     pub fn shell(&self) -> Shell {
-        let image_path = self.guest.environment.get(&b"PATH"[..]).map_or(DEFAULT_PATH, |it| it);
+        let image_path = self.launcher.defaults.image_path();
         let find = |name: &'static str| {
             let mut paths = [image_path, DEFAULT_PATH].into_iter().flat_map(|it| search(it, name));
             let path = paths.find(|it| it.is_absolute() && access(it, Access::EXEC_OK).is_ok())?;
@@ -83,16 +89,16 @@ impl Launch {
     }
 
     pub async fn start(mut self) -> Result<(Running, Stdio), Failure> {
-        let guest = self.guest;
+        let Launcher { helpers, oom_kills, .. } = self.launcher;
         let plan = self.plan()?;
         let (stdio, mut descriptors) = Stdio::open(&self.command, &self.user)
             .map_err(|error| failure("cannot open the command's input and output", error))?;
         descriptors.append(&mut self.descriptors);
         let timeout = self.command.timeout_millis.map(Duration::from_millis);
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let earlier_oom_kills = guest.oom_kills.count();
-        let tree = Tree::spawn(guest, &plan, descriptors).await?;
-        Ok((Running { guest, tree, deadline, earlier_oom_kills }, stdio))
+        let earlier_oom_kills = oom_kills.count();
+        let tree = ProcessTree::spawn(helpers, &plan, descriptors).await?;
+        Ok((Running { tree, deadline, oom_kills, earlier_oom_kills }, stdio))
     }
 
     fn plan(&mut self) -> Result<Plan, Failure> {
@@ -165,24 +171,6 @@ pub struct Shell {
     /// `bash` or `sh`.
     pub name: &'static str,
     path: PathBuf,
-}
-
-/// The image's variables, and those that depend on the user.
-fn base_environment(guest: &Guest, command: &Command, user: &User) -> Environment {
-    let mut env = guest.environment.clone();
-    // The image's HOME is meant for the sandbox's own user.
-    let keeps_home = guest.args.image_sets_home
-        && (command.user.is_none() || guest.user(None).is_ok_and(|it| it.uid == user.uid));
-    let from_image = env.get(&b"HOME"[..]).filter(|_| keeps_home);
-    let home = home(user, from_image.and_then(|it| str::from_utf8(it).ok()));
-    env.insert("HOME".into(), home.into());
-    env.insert("USER".into(), user.name.clone().into());
-    env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
-    if command.terminal.is_some() {
-        // What an image or an engine has set describes no real terminal.
-        env.insert("TERM".into(), DEFAULT_TERM.into());
-    }
-    env
 }
 
 fn search(path: &[u8], name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {

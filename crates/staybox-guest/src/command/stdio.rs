@@ -20,8 +20,8 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 use tokio::task::spawn_local;
 
-use crate::descriptors::register;
-use crate::users::User;
+use crate::sys::descriptors::register;
+use crate::sys::users::User;
 
 /// A read this large shows a bulk transfer, which is worth a larger pipe.
 const BULK: usize = 32 << 10;

@@ -3,9 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::script::OPTIONS;
 use super::secrets::Secrets;
-use super::state::{Key, Value};
+use super::shell::{Key, OPTIONS, Value};
 
 /// The attributes that are kept. With `r`, a mistake would last as long as the session.
 const FLAGS: &[u8] = b"Aailnux";

@@ -3,20 +3,9 @@
 //! It must work after any script. So it calls nothing that an alias, a function or `PATH` could
 //! replace, and sends its own output, and its trace, nowhere. Its variables are `__` and a digit.
 
-use super::state::{Circumstances, Key, State, Value};
+use super::shell::{Dialect, Key, OPTIONS, Value};
+use super::state::{Context, State};
 use crate::command::Frame;
-
-/// Which shell runs a script.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Bash,
-    /// It keeps only the directory and the exports, as a program that is no shell does.
-    Sh,
-}
-
-/// The options on which the meaning of a function's patterns depends.
-pub const OPTIONS: [&str; 6] =
-    ["dotglob", "extglob", "globstar", "nocaseglob", "nocasematch", "nullglob"];
 
 const QUIET: &str = ">/dev/null 2>&1";
 
@@ -70,14 +59,14 @@ pub fn frame(dialect: Dialect, path: &str) -> Frame {
 }
 
 /// The code that turns a new shell into the session's.
-pub fn restore(state: &State, circumstances: &Circumstances, path: &str) -> Vec<u8> {
-    let dialect = circumstances.dialect;
+pub fn restore(state: &State, context: &Context, path: &str) -> Vec<u8> {
+    let dialect = context.dialect;
     let mut code = Vec::new();
     let mut line = |parts: &[&[u8]]| code.extend(parts.concat().into_iter().chain([b'\n']));
     line(&[b"unset __2;__3=", &quoted(dialect.list(path).as_bytes())]);
     let trap = format!("{{ {};}} {QUIET}", dialect.list_once());
     line(&[b"trap ", &quoted(trap.as_bytes()), b" EXIT"]);
-    for (key, value) in state.changes(circumstances) {
+    for (key, value) in state.changes(context) {
         match (key, value) {
             (Key::Variable(name), None) => line(&[b"unset -v ", name]),
             (Key::Variable(name), Some(Value { bytes, .. })) if dialect == Dialect::Sh => {

@@ -8,8 +8,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::store::hash;
-use crate::serve::Environment;
+use super::hash::hash;
+use crate::command::Environment;
 
 /// A shorter value, such as `1` or `true`, turns up elsewhere by chance.
 const SHORTEST_SOUGHT: usize = 8;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::listing::{Listing, is_carried};
-use super::script::Dialect;
 use super::secrets::Secrets;
-use crate::serve::Environment;
+use super::shell::{Dialect, Key, Value};
+use crate::command::Environment;
 
 /// How a session differs from a plain command.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,20 +20,6 @@ pub struct State {
     pub functions: Vec<u8>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Key {
-    Variable(Vec<u8>),
-    Alias(Vec<u8>),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Value {
-    /// As for `declare`.
-    pub flags: String,
-    /// For an array, its elements in the shell's words.
-    pub bytes: Vec<u8>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     /// With its secrets masked. Absent if the variable was unset.
@@ -43,36 +29,17 @@ struct Entry {
 }
 
 /// What one command brings to a session.
-pub struct Circumstances {
+pub struct Context {
     pub dialect: Dialect,
     /// What it would have without the session.
     pub environment: Environment,
     pub secrets: Secrets,
 }
 
-impl Value {
-    pub fn is_array(&self) -> bool {
-        self.flags.contains(['a', 'A'])
-    }
-
-    fn is_exported(&self) -> bool {
-        self.flags.contains('x') && !self.is_array()
-    }
-}
-
-impl Key {
-    fn variable(&self) -> Option<&[u8]> {
-        match self {
-            Self::Variable(name) => Some(name),
-            Self::Alias(_) => None,
-        }
-    }
-}
-
 impl State {
     /// What to set, or else to unset, for this command.
-    pub fn changes(&self, circumstances: &Circumstances) -> Vec<(&Key, Option<Value>)> {
-        let Circumstances { dialect, secrets, .. } = circumstances;
+    pub fn changes(&self, context: &Context) -> Vec<(&Key, Option<Value>)> {
+        let Context { dialect, secrets, .. } = context;
         let changes = self.entries.iter().filter_map(|(key, entry)| {
             // A given value wins, unless it is the very one that the session has replaced.
             let given = key.variable().and_then(|name| secrets.fingerprint(name));
@@ -87,8 +54,8 @@ impl State {
         changes.collect()
     }
 
-    pub fn export_into(&self, environment: &mut Environment, circumstances: &Circumstances) {
-        for (key, value) in self.changes(circumstances) {
+    pub fn export_into(&self, environment: &mut Environment, context: &Context) {
+        for (key, value) in self.changes(context) {
             match (key.variable(), value) {
                 (Some(name), Some(value)) => drop(environment.insert(name.to_vec(), value.bytes)),
                 (Some(name), None) => drop(environment.remove(name)),
@@ -98,15 +65,15 @@ impl State {
     }
 
     /// The session after a shell that began in it, and ended as listed.
-    pub fn after(&self, listing: Listing, circumstances: &Circumstances) -> Self {
-        let Circumstances { dialect, environment, secrets } = circumstances;
+    pub fn after(&self, listing: Listing, context: &Context) -> Self {
+        let Context { dialect, environment, secrets } = context;
         let exported = |bytes: &Vec<u8>| Value { flags: "x".into(), bytes: bytes.clone() };
         let plain: BTreeMap<_, _> = environment
             .iter()
             .filter(|(name, _)| is_carried(name, true))
             .map(|(name, bytes)| (Key::Variable(name.clone()), exported(bytes)))
             .collect();
-        let changes = BTreeMap::from_iter(self.changes(circumstances));
+        let changes = BTreeMap::from_iter(self.changes(context));
 
         let mut next = self.clone();
         let keys = plain.keys().chain(changes.keys().copied()).chain(listing.values.keys());
@@ -146,17 +113,16 @@ mod tests {
         pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
     }
 
-    fn giving(given: Pairs) -> Circumstances {
+    fn giving(given: Pairs) -> Context {
         let environment = environment(given);
         let secrets = Secrets::new(&Vec::from_iter(environment.clone()), |it| it == "/workspace");
-        Circumstances { dialect: Dialect::Bash, environment, secrets }
+        Context { dialect: Dialect::Bash, environment, secrets }
     }
 
     fn after(state: &State, given: Pairs, ends_with: Pairs) -> State {
         let lines = ends_with.iter().map(|(name, value)| format!("export {name}='{value}'\n"));
-        let (text, circumstances) = (lines.collect::<String>() + "functions\nend\n", giving(given));
-        state
-            .after(Listing::parse(text.as_bytes(), &circumstances.secrets).unwrap(), &circumstances)
+        let (text, context) = (lines.collect::<String>() + "functions\nend\n", giving(given));
+        state.after(Listing::parse(text.as_bytes(), &context.secrets).unwrap(), &context)
     }
 
     #[track_caller]

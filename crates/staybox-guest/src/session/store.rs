@@ -7,8 +7,9 @@ use std::time::SystemTime;
 
 use staybox_protocol::{decode, encode};
 
+use super::hash::hash;
 use super::state::State;
-use crate::{regular, state};
+use crate::sys::{regular, storage};
 
 const KIND: &str = "sessions";
 const VERSION: u8 = 1;
@@ -23,7 +24,7 @@ pub struct Slot {
 
 impl Slot {
     pub fn new(uid: u32, name: String) -> Self {
-        let path = state::directory(KIND).join(format!("{uid}-{:032x}", hash(name.as_bytes())));
+        let path = storage::directory(KIND).join(format!("{uid}-{:032x}", hash(name.as_bytes())));
         Self { name, path }
     }
 
@@ -46,9 +47,9 @@ impl Slot {
 
     /// Replaces the session whole, or not at all.
     pub fn save(&self, state: &State) -> io::Result<()> {
-        let (directory, is_new) = (state::directory(KIND), !self.path.exists());
+        let (directory, is_new) = (storage::directory(KIND), !self.path.exists());
         if is_new {
-            state::create(&directory)?;
+            storage::create(&directory)?;
         }
         // Nothing else runs between these steps, so one name for drafts is enough.
         let draft = directory.join("draft");
@@ -70,11 +71,4 @@ fn forget_the_oldest(directory: &Path) {
         entries.sort_by_cached_key(|entry| entry.metadata().and_then(|it| it.modified()).ok());
         entries[..excess].iter().for_each(|entry| drop(fs::remove_file(entry.path())));
     }
-}
-
-/// FNV-1a. Unlike the standard library's hashes, it is the same in every release.
-pub fn hash(bytes: &[u8]) -> u128 {
-    const BASIS: u128 = 0x6c62_272e_07bb_0142_62b8_2175_6295_c58d;
-    const PRIME: u128 = (1 << 88) + 0x13b;
-    bytes.iter().fold(BASIS, |hash, &byte| (hash ^ u128::from(byte)).wrapping_mul(PRIME))
 }

@@ -1,0 +1,4 @@
+//! When the guest exits, and how.
+
+pub mod shutdown;
+pub mod sleep;

@@ -1,0 +1,54 @@
+//! Killing a tree that may be forking as fast as it can.
+//!
+//! Killing outright frees process ids for the survivors to fork into. So the tree is first frozen,
+//! pass by pass until no new member turns up, and only then killed.
+
+use std::collections::BTreeSet;
+
+use rustix::process::Signal;
+
+use crate::sys::procfs::{self, Process};
+use crate::sys::signals::{send, send_to_group};
+
+/// The guest serves nobody meanwhile. Whatever is missed is left for the next round.
+const MOST_PASSES: usize = 16;
+
+/// Kills all that descend from `helper`. `main` is the leader of their first process group.
+pub fn descendants(helper: i32, main: Option<i32>) {
+    // While it is stopped it reaps nothing, so a chain of short-lived forks runs out of ids.
+    send(helper, Signal::STOP);
+    freeze_and_kill(main, |process| process.parent == helper);
+    send(helper, Signal::CONT);
+}
+
+/// Kills the session that `leader` began, and all that descend from its members.
+pub fn session(leader: i32) {
+    freeze_and_kill(Some(leader), |process| process.session == leader);
+}
+
+fn freeze_and_kill(first_group: Option<i32>, is_root: impl Fn(&Process) -> bool) {
+    // A signal to a group reaches a child in mid-fork too. A tree begins with a new session, so
+    // its groups have no members outside it.
+    let own_group = rustix::process::getpgrp().as_raw_pid();
+    let mut groups = BTreeSet::from_iter(first_group);
+    groups.iter().for_each(|&group| send_to_group(group, Signal::STOP));
+    let mut members = BTreeSet::new();
+    for _ in 0..MOST_PASSES {
+        let known = members.len();
+        for process in procfs::processes().into_iter().flatten() {
+            if (is_root(&process) || members.contains(&process.parent))
+                && members.insert(process.pid)
+            {
+                send(process.pid, Signal::STOP);
+                if process.group != own_group && groups.insert(process.group) {
+                    send_to_group(process.group, Signal::STOP);
+                }
+            }
+        }
+        if members.len() == known {
+            break;
+        }
+    }
+    groups.into_iter().for_each(|group| send_to_group(group, Signal::KILL));
+    members.into_iter().for_each(|pid| send(pid, Signal::KILL));
+}

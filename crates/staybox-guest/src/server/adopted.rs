@@ -1,0 +1,51 @@
+//! Serving in a container that another tool made, where the guest is a daemon and not PID 1.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+
+use rustix::process::{getpid, set_child_subreaper, setsid};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use staybox_protocol::layout::ServeArgs;
+
+use super::serve;
+use crate::sys::procfs::{self, Process};
+use crate::sys::socket;
+
+/// Starts the daemon, unless one is running.
+pub fn ensure_daemon(args: &ServeArgs) -> io::Result<()> {
+    let path = format!("{}.lock", socket::path());
+    let lock = File::options().append(true).create(true).mode(0o600).open(path)?;
+    match lock.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => return Ok(()),
+        Err(TryLockError::Error(error)) => return Err(error),
+    }
+    // Bound before the fork, so that the caller can connect at once.
+    let listener = socket::bind()?;
+    // SAFETY: the process has one thread.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            // The daemon's copy of the lock is held until it exits.
+            let served = detach().and_then(|()| serve::run(args, listener, placeholder()));
+            std::process::exit(served.is_err().into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn detach() -> io::Result<()> {
+    setsid()?;
+    set_child_subreaper(Some(getpid()))?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    dup2_stdin(&null)?;
+    dup2_stdout(&null)?;
+    Ok(dup2_stderr(&null)?)
+}
+
+/// The `sleep` that keeps the container running: PID 1 itself, or else init's oldest.
+fn placeholder() -> Option<Process> {
+    let sleeps = procfs::processes().ok()?.filter(|it| it.name == "sleep" && it.parent <= 1);
+    sleeps.min_by_key(|it| (it.start_ticks, it.pid))
+}

@@ -1,0 +1,46 @@
+//! The parts of a serving guest. Only the server sees them all, and it hands each to those below.
+
+use std::hash::{BuildHasher, RandomState};
+
+use staybox_protocol::layout::ServeArgs;
+
+use super::link::Link;
+use crate::activity::Tracker;
+use crate::command::{Defaults, Launcher};
+use crate::process::{Census, Helpers};
+use crate::services::jobs::Jobs;
+use crate::sys::memory::OomKills;
+use crate::sys::procfs::Process;
+
+pub struct Guest {
+    pub boot: u64,
+    pub activity: &'static Tracker,
+    pub helpers: &'static Helpers,
+    pub census: Census,
+    pub launcher: &'static Launcher,
+    pub jobs: Jobs,
+    pub link: Link,
+}
+
+impl Guest {
+    /// The parts live as long as the process.
+    pub fn assemble(args: &ServeArgs, placeholder: Option<Process>) -> &'static Self {
+        let activity = leak(Tracker::new(args.idle));
+        let helpers = leak(Helpers::new(activity));
+        let launcher =
+            leak(Launcher { defaults: Defaults::new(args), helpers, oom_kills: OomKills::find() });
+        leak(Self {
+            boot: RandomState::new().hash_one(()),
+            activity,
+            helpers,
+            census: Census { helpers, placeholder },
+            launcher,
+            jobs: Jobs::new(launcher, activity),
+            link: Link::default(),
+        })
+    }
+}
+
+fn leak<T>(part: T) -> &'static T {
+    Box::leak(Box::new(part))
+}

@@ -1,0 +1,84 @@
+//! File requests.
+//!
+//! The guest has one thread, so nothing here may block: only regular files and directories are
+//! opened, and long work yields between pieces.
+
+mod copy;
+mod place;
+mod read;
+mod remove;
+mod rights;
+mod stop;
+mod write;
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use staybox_protocol::{
+    Failure, FailureKind, FileAction, FileRequest, Inbox, Reply, Sender, Stream,
+};
+
+use self::place::Lookup;
+use self::stop::Stop;
+use crate::command::Defaults;
+use crate::sys::failure::failure;
+
+pub async fn serve(
+    defaults: &Defaults,
+    request: FileRequest,
+    stream: Stream,
+) -> Result<(), Failure> {
+    let FileRequest { user, path, action } = request;
+    let Stream { sender, mut inbox, .. } = stream;
+    let user = defaults.user(user.as_deref())?;
+    let lookup = Lookup { path: &path, plain_user: user.uid != 0 };
+    match rights::as_user(&user, act(&action, lookup, &sender, &mut inbox)).await? {
+        Ok(()) => _ = sender.reply(Reply::Done).await,
+        Err(Stop::Cancelled) => {}
+        Err(Stop::Failed(below, cause)) => return Err(explain(&action, &path, &below, cause)),
+    }
+    Ok(())
+}
+
+async fn act(
+    action: &FileAction,
+    path: Lookup<'_>,
+    sender: &Sender,
+    inbox: &mut Inbox,
+) -> Result<(), Stop> {
+    match action {
+        FileAction::Read { offset, length } => read::read(path, *offset, *length, sender).await,
+        FileAction::Write => write::write(path, sender, inbox).await,
+        FileAction::List => read::list(path, sender).await,
+        FileAction::Stat { follow } => read::stat(path, *follow, sender).await,
+        FileAction::Remove { recursive } => tokio::select! {
+            biased;
+            () = sender.closed() => Err(Stop::Cancelled),
+            removed = remove::remove(path, *recursive) => removed,
+        },
+        FileAction::Pack { follow } => copy::pack(path, *follow, sender).await,
+        FileAction::Unpack { name } => copy::unpack(path, name.as_deref(), sender, inbox).await,
+    }
+}
+
+fn explain(action: &FileAction, path: &[u8], below: &Path, cause: io::Error) -> Failure {
+    let verb = match action {
+        FileAction::Read { .. } | FileAction::Pack { .. } => "read",
+        FileAction::Write | FileAction::Unpack { .. } => "write",
+        FileAction::List => "list",
+        FileAction::Stat { .. } => "look at",
+        FileAction::Remove { .. } => "remove",
+    };
+    let kind = match cause.kind() {
+        io::ErrorKind::ReadOnlyFilesystem => Some(FailureKind::PermissionDenied),
+        io::ErrorKind::DirectoryNotEmpty => Some(FailureKind::IsADirectory),
+        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidFilename => Some(FailureKind::Invalid),
+        _ => None,
+    };
+    let mut path = PathBuf::from(OsStr::from_bytes(path));
+    path.extend(below);
+    let failure = failure(format_args!("cannot {verb} {} in the sandbox", path.display()), cause);
+    Failure { kind: kind.unwrap_or(failure.kind), ..failure }
+}

@@ -1,0 +1,12 @@
+//! System calls, `/proc` and the image's files. Nothing here knows of commands or clients.
+
+pub mod arguments;
+pub mod descriptors;
+pub mod failure;
+pub mod memory;
+pub mod procfs;
+pub mod regular;
+pub mod signals;
+pub mod socket;
+pub mod storage;
+pub mod users;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::frame::{Frame, WireError, read_frame, write_frame};
+use crate::message::{IdlePolicy, decode, encode};
 
 /// The protocol version that this build speaks.
 pub const VERSION: u16 = 1;
@@ -41,21 +42,12 @@ pub enum Role {
     Owner,
 }
 
-/// When a guest with no clients exits. Zero turns a rule off.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IdlePolicy {
-    /// After this long with no client and no process.
-    pub lifetime_seconds: u64,
-    /// After this long with no client, whatever is running.
-    pub max_unattended_seconds: u64,
-}
-
 /// Sends a hello.
 pub async fn write_hello(
     writer: &mut (impl AsyncWrite + Unpin),
     hello: &impl Serialize,
 ) -> Result<(), WireError> {
-    let frame = Frame { stream: 0, kind: Frame::HELLO, payload: crate::message::encode(hello) };
+    let frame = Frame { stream: 0, kind: Frame::HELLO, payload: encode(hello) };
     Ok(write_frame(writer, &frame).await?)
 }
 
@@ -73,7 +65,7 @@ pub async fn read_hello<T: DeserializeOwned>(
         return Err(WireError::NotAGuest(String::from_utf8_lossy(&text).trim().to_owned()));
     }
     match read_frame(&mut length.as_slice().chain(reader)).await? {
-        Frame { stream: 0, kind: Frame::HELLO, payload } => crate::message::decode(&payload),
+        Frame { stream: 0, kind: Frame::HELLO, payload } => decode(&payload),
         _ => Err(WireError::Violation("the first frame is not a hello")),
     }
 }

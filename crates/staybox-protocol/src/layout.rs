@@ -3,6 +3,8 @@
 //! Containers record these paths and arguments when they are created, and a later guest is then
 //! started with them. They are as fixed as the wire format.
 
+use crate::message::IdlePolicy;
+
 /// The guest, where the host uploaded it into the container's own file system.
 pub const UPLOADED_GUEST: &str = "/.staybox/guest";
 /// The read-only mount through which a local host shares the guest and the handoff socket.
@@ -41,7 +43,7 @@ pub struct ServeArgs {
     /// What the sandbox is to the guest.
     pub mode: Mode,
     /// The policy that holds until a client brings its own.
-    pub idle: crate::IdlePolicy,
+    pub idle: IdlePolicy,
     /// The default user of commands, as `NAME|UID[:GROUP|GID]`. Root if absent.
     pub user: Option<String>,
     /// Whether `HOME` comes from the image, rather than from the runtime's view of root.
@@ -98,7 +100,7 @@ mod tests {
     fn arguments_keep_their_released_spelling() {
         let args = ServeArgs {
             mode: Mode::Ephemeral,
-            idle: crate::IdlePolicy { lifetime_seconds: 300, max_unattended_seconds: 7 },
+            idle: IdlePolicy { lifetime_seconds: 300, max_unattended_seconds: 7 },
             user: Some("1000:a=b".into()),
             image_sets_home: true,
             owns_workspace: true,

@@ -12,6 +12,8 @@
 //! loses or reorders a field, and an enum only grows at its end. Raise [`VERSION`] with each
 //! addition, and use the addition only with a peer whose hello carries that version or later.
 
+mod connection;
+mod flow;
 mod frame;
 mod handshake;
 pub mod layout;
@@ -21,9 +23,11 @@ mod relay;
 mod stream;
 pub mod tree;
 
+pub use connection::MAX_STREAMS;
+pub use flow::{CHUNK, Closed};
 pub use frame::{Frame, MAX_PAYLOAD, WireError, read_frame, write_frame};
-pub use handshake::{GuestHello, HostHello, IdlePolicy, Role, VERSION, read_hello, write_hello};
+pub use handshake::{GuestHello, HostHello, Role, VERSION, read_hello, write_hello};
 pub use message::*;
-pub use mux::{Acceptor, MAX_STREAMS, Opener, Prober, guest_end, host_end};
+pub use mux::{Acceptor, Opener, Prober, guest_end, host_end};
 pub use relay::{Incoming, relay};
-pub use stream::{CHUNK, Channel, Closed, Controls, Inbox, Item, Sender, Stream};
+pub use stream::{Channel, Controls, Inbox, Item, Sender, Stream};

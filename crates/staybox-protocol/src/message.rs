@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use status::*;
 
-use crate::WireError;
+use crate::frame::WireError;
 
 /// What the host opens a stream for. Any request can end in [`Reply::Failed`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

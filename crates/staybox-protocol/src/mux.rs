@@ -3,116 +3,21 @@
 //! The reader never waits for a stream's user, and everything that it queues is bounded, so the
 //! same code serves a guest under load and a host that faces a hostile guest.
 
-use std::collections::BTreeMap;
 use std::future::Future;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::sync::mpsc;
 
-use crate::frame::write_frames;
-use crate::message::{decode, encode};
-use crate::stream::{Route, new_stream};
-use crate::{Closed, Frame, MAX_PAYLOAD, Request, Stream, WireError, read_frame};
+use crate::connection::{Connection, MAX_STREAMS, Queued, Routes};
+use crate::frame::{Frame, MAX_PAYLOAD, WireError, read_frame, write_frames};
+use crate::message::{Request, decode, encode};
+use crate::stream::{Stream, new_stream};
 
-/// The most streams that one connection has open at a time.
-pub const MAX_STREAMS: usize = 4096;
-/// Data frames that wait for the writer. Few, so that a new stream never queues behind much.
-const QUEUED_DATA_FRAMES: usize = 4;
-/// Frames of any kind that wait for the writer. More means that the peer has stopped reading.
-const QUEUED_FRAMES: usize = 16 * MAX_STREAMS;
-
-type Queued = (Frame, Option<OwnedSemaphorePermit>);
 type Opened = (Result<Request, WireError>, Stream);
 
-#[derive(Default)]
-struct Routes {
-    open: BTreeMap<u32, Route>,
-    /// Ids only rise, which tells a late frame for a closed stream from an invented one.
-    last_id: u32,
-}
-
-pub(crate) struct Shared {
-    routes: Mutex<Routes>,
-    outgoing: mpsc::Sender<Queued>,
-    data_slots: Arc<Semaphore>,
-    send_order: Mutex<()>,
-    pongs: watch::Sender<u64>,
-    pings: AtomicU64,
-    ignores_pings: AtomicBool,
-    frames_heard: AtomicU64,
-    /// Told of each frame in either direction, fillers apart.
-    traffic: Notify,
-    ended: watch::Sender<Option<WireError>>,
-}
-
-impl Shared {
-    fn new() -> (Arc<Self>, mpsc::Receiver<Queued>) {
-        let (outgoing, queue) = mpsc::channel(QUEUED_FRAMES);
-        let shared = Self {
-            routes: Mutex::default(),
-            outgoing,
-            data_slots: Arc::new(Semaphore::new(QUEUED_DATA_FRAMES)),
-            send_order: Mutex::new(()),
-            pongs: watch::Sender::new(0),
-            pings: 0.into(),
-            ignores_pings: false.into(),
-            frames_heard: 0.into(),
-            traffic: Notify::new(),
-            ended: watch::Sender::new(None),
-        };
-        (Arc::new(shared), queue)
-    }
-
-    fn routes(&self) -> MutexGuard<'_, Routes> {
-        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn send_order(&self) -> MutexGuard<'_, ()> {
-        self.send_order.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) async fn queue_slot(&self) -> Result<OwnedSemaphorePermit, Closed> {
-        self.data_slots.clone().acquire_owned().await.map_err(|_| Closed)
-    }
-
-    fn note_traffic(&self, frame: &Frame) {
-        if frame.kind != Frame::FILLER {
-            self.traffic.notify_one();
-        }
-    }
-
-    pub(crate) fn enqueue(&self, frame: Frame, slot: Option<OwnedSemaphorePermit>) {
-        self.note_traffic(&frame);
-        if let Err(mpsc::error::TrySendError::Full(_)) = self.outgoing.try_send((frame, slot)) {
-            self.end(WireError::Violation("the other side has stopped reading"));
-        }
-    }
-
-    pub(crate) fn close_stream(&self, id: u32) {
-        let route = self.routes().open.remove(&id);
-        if route.is_some() {
-            self.enqueue(Frame::empty(id, Frame::CLOSE), None);
-        }
-    }
-
-    pub(crate) fn error(&self) -> Option<WireError> {
-        self.ended.borrow().clone()
-    }
-
-    /// Ends the connection and every stream. The first reason stands.
-    pub(crate) fn end(&self, reason: WireError) {
-        self.ended.send_modify(|ended| *ended = ended.take().or(Some(reason)));
-        self.data_slots.close();
-        self.routes().open.clear();
-    }
-
-    async fn wait_for_end(&self) {
-        // `self` holds the sender, so this cannot fail.
-        let _ = self.ended.subscribe().wait_for(Option::is_some).await;
-    }
-
+impl Connection {
     /// Adds a stream, unless the connection has ended: then the stream is born closed.
     fn add_stream(self: &Arc<Self>, routes: &mut Routes, id: u32) -> Stream {
         let (route, stream) = new_stream(id, self.clone());
@@ -168,7 +73,7 @@ impl Shared {
 }
 
 /// Ends the connection however its driver goes, even with the runtime that ran it.
-struct EndOnDrop(Arc<Shared>);
+struct EndOnDrop(Arc<Connection>);
 
 impl Drop for EndOnDrop {
     fn drop(&mut self) {
@@ -216,7 +121,7 @@ pub fn host_end(
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
 ) -> (Opener, impl Future<Output = ()>) {
-    let (shared, queue) = Shared::new();
+    let (shared, queue) = Connection::new();
     (Opener(shared.clone()), drive(EndOnDrop(shared), queue, None, reader, writer))
 }
 
@@ -225,7 +130,7 @@ pub fn guest_end(
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
 ) -> (Acceptor, impl Future<Output = ()>) {
-    let (shared, queue) = Shared::new();
+    let (shared, queue) = Connection::new();
     let (opened, accepted) = mpsc::unbounded_channel();
     (
         Acceptor(accepted, shared.clone()),
@@ -235,7 +140,7 @@ pub fn guest_end(
 
 /// Opens streams.
 #[derive(Clone)]
-pub struct Opener(Arc<Shared>);
+pub struct Opener(Arc<Connection>);
 
 impl Opener {
     /// Opens a stream, or says which limit the request is over.
@@ -293,7 +198,7 @@ impl Opener {
 }
 
 /// Accepts streams.
-pub struct Acceptor(mpsc::UnboundedReceiver<Opened>, Arc<Shared>);
+pub struct Acceptor(mpsc::UnboundedReceiver<Opened>, Arc<Connection>);
 
 impl Acceptor {
     /// The next stream, or `None` once the connection has ended. A request that cannot be
@@ -314,7 +219,7 @@ impl Acceptor {
 }
 
 /// What a guest needs to tell a host that has died from one that is only suspended.
-pub struct Prober(Arc<Shared>);
+pub struct Prober(Arc<Connection>);
 
 impl Prober {
     /// Ready if a frame, other than a filler, has gone either way since it last was.

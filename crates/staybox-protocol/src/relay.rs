@@ -4,7 +4,8 @@ use std::pin::pin;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::{Channel, Closed, Inbox, Item, Sender};
+use crate::flow::Closed;
+use crate::stream::{Channel, Inbox, Item, Sender};
 
 const BUFFER: usize = 64 << 10;
 

@@ -1,27 +1,16 @@
 //! One request's share of a connection.
-//!
-//! Each direction has a window: a sender spends credit on what it sends, and the receiver gives
-//! it back as it consumes. So a stalled stream holds a bounded amount, and delays no other.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 
-use crate::message::{decode, encode};
-use crate::mux::Shared;
-use crate::{Control, Frame, Reply, WireError};
+use crate::connection::Connection;
+use crate::flow::{CHUNK, Closed, Flow, Route, WINDOW, cost};
+use crate::frame::{Frame, WireError};
+use crate::message::{Control, Reply, decode, encode};
 
-/// The most data in one frame. Reading this much at a time saves a copy.
-pub const CHUNK: usize = 128 << 10;
-const WINDOW: i64 = 512 << 10;
-/// Charged on top of each payload, so that a flood of tiny frames is bounded too.
-const FRAME_COST: i64 = 64;
 const QUEUED_CONTROLS: usize = 64;
-
-fn cost(frame: &Frame) -> i64 {
-    frame.payload.len() as i64 + FRAME_COST
-}
 
 /// Which of a stream's two flows of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +32,6 @@ pub enum Item {
     Reply(Reply),
 }
 
-/// The peer is done with the stream, or the connection has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the stream is closed")]
-pub struct Closed;
-
 /// Both directions of a stream. It closes when the inbox and every sender are dropped.
 pub struct Stream {
     /// The way out.
@@ -58,76 +42,11 @@ pub struct Stream {
     pub controls: Controls,
 }
 
-/// What a stream's users share with the connection's reader.
-struct Flow {
-    /// How much more this side may send. One frame may overdraw it.
-    may_send: AtomicI64,
-    /// The same for the peer, as far as this side has granted it.
-    may_receive: AtomicI64,
-    closed: AtomicBool,
-    changed: Notify,
-}
-
-impl Flow {
-    async fn wait_until(&self, ready: impl Fn(&Self) -> bool) {
-        loop {
-            let changed = self.changed.notified();
-            if ready(self) {
-                return;
-            }
-            changed.await;
-        }
-    }
-}
-
-/// The reader's end of a stream. Dropping it closes the stream for its users.
-pub(crate) struct Route {
-    flow: Arc<Flow>,
-    items: mpsc::UnboundedSender<Frame>,
-    controls: mpsc::Sender<Control>,
-}
-
-impl Route {
-    pub(crate) fn deliver(&self, frame: Frame) -> Result<(), WireError> {
-        match frame.kind {
-            Frame::CREDIT => {
-                let amount = <[u8; 4]>::try_from(frame.payload)
-                    .map_err(|_| WireError::Violation("a credit is malformed"))?;
-                let amount = i64::from(u32::from_le_bytes(amount));
-                if self.flow.may_send.fetch_add(amount, SeqCst) + amount > WINDOW {
-                    return Err(WireError::Violation("credit for what was never sent"));
-                }
-                self.flow.changed.notify_waiters();
-            }
-            // A control from a newer host is skipped, as is a flood that nobody reads.
-            Frame::CONTROL => drop(decode(&frame.payload).map(|it| self.controls.try_send(it))),
-            _ if frame.payload.len() > CHUNK => {
-                return Err(WireError::Violation("a frame is over the size limit"));
-            }
-            _ => {
-                if self.flow.may_receive.fetch_sub(cost(&frame), SeqCst) <= 0 {
-                    return Err(WireError::Violation("more was sent than the window allows"));
-                }
-                // Without an inbox the peer gets no more credit, and so stops sending.
-                let _ = self.items.send(frame);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Route {
-    fn drop(&mut self) {
-        self.flow.closed.store(true, SeqCst);
-        self.flow.changed.notify_waiters();
-    }
-}
-
 /// Closes the stream when its last user goes.
 struct Handle {
     id: u32,
     flow: Arc<Flow>,
-    connection: Arc<Shared>,
+    connection: Arc<Connection>,
 }
 
 impl Drop for Handle {
@@ -136,22 +55,17 @@ impl Drop for Handle {
     }
 }
 
-pub(crate) fn new_stream(id: u32, connection: Arc<Shared>) -> (Route, Stream) {
-    let flow = Arc::new(Flow {
-        may_send: WINDOW.into(),
-        may_receive: WINDOW.into(),
-        closed: false.into(),
-        changed: Notify::new(),
-    });
+pub(crate) fn new_stream(id: u32, connection: Arc<Connection>) -> (Route, Stream) {
     let (items, queued_items) = mpsc::unbounded_channel();
     let (controls, queued_controls) = mpsc::channel(QUEUED_CONTROLS);
-    let handle = Arc::new(Handle { id, flow: flow.clone(), connection });
+    let route = Route::new(items, controls);
+    let handle = Arc::new(Handle { id, flow: route.flow.clone(), connection });
     let stream = Stream {
         sender: Sender(handle.clone()),
         inbox: Inbox { handle, items: queued_items, consumed: 0 },
         controls: Controls(queued_controls),
     };
-    (Route { flow, items, controls }, stream)
+    (route, stream)
 }
 
 /// Sends on a stream.

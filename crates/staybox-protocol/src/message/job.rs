@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Exit};
+use super::command::{Command, Exit};
 
 /// The most bytes of a job's [`command`](JobInfo::command), and of its [`user`](JobInfo::user).
 pub const MAX_JOB_TEXT: usize = 1024;

@@ -2,7 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::IdlePolicy;
+/// When a guest with no clients exits. Zero turns a rule off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IdlePolicy {
+    /// After this long with no client and no process.
+    pub lifetime_seconds: u64,
+    /// After this long with no client, whatever is running.
+    pub max_unattended_seconds: u64,
+}
 
 /// What keeps a sandbox awake.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,14 +1,19 @@
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rustix::fs::CWD;
 
-use super::*;
-use crate::CHUNK;
+use super::entry::{MAX_NAME, open_directory, source_name};
+use super::record::{MAX_DEPTH, Record, Tally, TreeError};
+use super::unpack::{Destination, Trust, Unpacker};
+use super::walk::Walker;
+use crate::flow::CHUNK;
+use crate::message::Attributes;
 
 const PLAIN: Attributes = Attributes { mode: 0o755, seconds: 1, nanos: 2 };
 

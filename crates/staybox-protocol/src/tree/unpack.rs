@@ -10,11 +10,9 @@ use std::path::PathBuf;
 use rustix::fs::{self, AtFlags, FileType, Mode, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use super::{
-    MAX_DEPTH, Record, Tally, TreeError, create_file, is_name, open_directory, temporary_name,
-    too_deep,
-};
-use crate::Attributes;
+use super::entry::{create_file, is_name, not_a_file, open_directory, temporary_name};
+use super::record::{MAX_DEPTH, Record, Tally, TreeError, path_from_root, too_deep};
+use crate::message::Attributes;
 
 /// What the path that a tree is copied to leads to.
 pub enum Destination {
@@ -163,7 +161,7 @@ impl Unpacker {
                 Ok(())
             }
             (Some(name), Record::Directory(..)) => self.create(&name, root),
-            (_, Record::Skipped(_)) => Err(super::not_a_file()),
+            (_, Record::Skipped(_)) => Err(not_a_file()),
             // The same copy, run again, would take that directory for its destination.
             (_, Record::Symlink(_, target, _))
                 if self.trust == Trust::Sandbox
@@ -243,7 +241,7 @@ impl Unpacker {
     fn path(&self, name: Option<&[u8]>) -> PathBuf {
         let directories = self.directories.iter().map(|directory| &directory.name[..]);
         let file = self.file.as_ref().map(|file| &file.name[..]);
-        super::path_from_root(directories.chain(file).chain(name))
+        path_from_root(directories.chain(file).chain(name))
     }
 
     fn failed(&self, name: Option<&[u8]>, cause: io::Error) -> TreeError {

@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{AtFlags, Dir, FileType, OFlags};
 
-use super::{MAX_DEPTH, Record, Tally, TreeError, not_a_file, open_directory, too_deep};
-use crate::{Attributes, CHUNK};
+use super::entry::{is_procfs, not_a_file, open_directory, open_file};
+use super::record::{MAX_DEPTH, Record, Tally, TreeError, path_from_root, too_deep};
+use crate::flow::CHUNK;
+use crate::message::Attributes;
 
 /// Room for the largest record: a link, with its name and its target.
 const RECORD_ROOM: usize = 8 << 10;
@@ -129,7 +131,7 @@ impl Walker {
     }
 
     fn path(&self, name: Option<&[u8]>) -> PathBuf {
-        super::path_from_root(self.directories.iter().map(|(name, _)| &name[..]).chain(name))
+        path_from_root(self.directories.iter().map(|(name, _)| &name[..]).chain(name))
     }
 }
 
@@ -149,7 +151,7 @@ impl Entry {
                 let attributes = (&rustix::fs::fstat(&directory)?).into();
                 Self::Directory(Dir::new(directory)?, attributes)
             }
-            FileType::RegularFile => match super::open_file(parent, name, OFlags::RDONLY)? {
+            FileType::RegularFile => match open_file(parent, name, OFlags::RDONLY)? {
                 Some((file, stat)) => Self::File(file, (&stat).into()),
                 None => Self::Special,
             },
@@ -170,16 +172,4 @@ fn append_content(file: &File, batch: &mut Vec<u8>) -> io::Result<usize> {
     let length = batch.len() - start;
     batch[start - 4..start].copy_from_slice(&(length as u32).to_le_bytes());
     Ok(length)
-}
-
-/// Whether this is in `/proc`, which is no tree to copy and shows its reader's own descriptors.
-#[cfg(target_os = "linux")]
-pub fn is_procfs(directory: &OwnedFd) -> bool {
-    rustix::fs::fstatfs(directory).is_ok_and(|it| it.f_type == rustix::fs::PROC_SUPER_MAGIC)
-}
-
-/// Only Linux has one.
-#[cfg(not(target_os = "linux"))]
-pub fn is_procfs(_: &OwnedFd) -> bool {
-    false
 }

@@ -11,7 +11,7 @@ use crate::frame::{Frame, WireError, read_frame, write_frame};
 use crate::message::{IdlePolicy, decode, encode};
 
 /// The protocol version that this build speaks.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 
 /// The guest's greeting. Unlike other messages, a hello may gain fields at its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

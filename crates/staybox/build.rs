@@ -1,4 +1,5 @@
-//! Builds the guest as a small static Linux binary, for the library to embed.
+//! Builds the guest as a small static Linux binary, for the library to embed: one for the library's
+//! own architecture, and one for the other of x86-64 and Arm where the toolchain has the target.
 //!
 //! The guest is an ordinary library crate. This script wraps it in a package of its own under
 //! `OUT_DIR`, because the guest needs another target, profile and linkage than its host.
@@ -12,44 +13,64 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    let wrapper = out.join("wrapper");
+    let own = Target::own()?;
     println!("cargo::rerun-if-env-changed=STAYBOX_PREBUILT_GUEST");
-    let guest = match env::var_os("STAYBOX_PREBUILT_GUEST") {
+    let prebuilt = env::var_os("STAYBOX_PREBUILT_GUEST").map(PathBuf::from);
+    let guest = match &prebuilt {
         Some(prebuilt) => {
             println!("cargo::rerun-if-changed={}", prebuilt.display());
-            PathBuf::from(prebuilt)
+            prebuilt.clone()
         }
-        None => build_guest(&out.join("wrapper"))?,
+        None => build_guest(&wrapper, &own)?,
     };
-    let bytes = fs::read(&guest).map_err(|error| format!("{}: {error}", guest.display()))?;
-    fs::write(out.join("guest"), &bytes)?;
+    embed(&guest, &out.join("guest"), "STAYBOX_GUEST_ID")?;
+    build_loader(&out.join("loader"), &own)?;
+
+    // Empty files stand for a guest that this toolchain cannot build.
+    let (guest, loader) = (out.join("other-guest"), out.join("other-loader"));
+    fs::write(&guest, "")?;
+    fs::write(&loader, "")?;
+    let mut built = guest.clone();
+    if let Some(other) = Target::other()?.filter(|_| prebuilt.is_none()) {
+        match build_loader(&loader, &other).and_then(|()| build_guest(&wrapper, &other)) {
+            Ok(path) => built = path,
+            // A cross linker may be there without its C library, and for another project's sake.
+            Err(error) if !other.is_musl() => println!("cargo::warning={error}"),
+            Err(error) => return Err(error),
+        }
+    }
+    embed(&built, &guest, "STAYBOX_OTHER_GUEST_ID")
+}
+
+/// Puts a program where the library includes it from, and its hash in `variable`.
+fn embed(program: &Path, place: &Path, variable: &str) -> Result<()> {
+    let bytes = fs::read(program).map_err(|error| format!("{}: {error}", program.display()))?;
+    fs::write(place, &bytes)?;
     let mut hasher = std::hash::DefaultHasher::new();
     std::hash::Hasher::write(&mut hasher, &bytes);
-    println!("cargo::rustc-env=STAYBOX_GUEST_ID={:016x}", std::hash::Hasher::finish(&hasher));
-    if env::var_os("CARGO_FEATURE_KUBERNETES").is_some() {
-        build_loader(&out.join("loader"))?;
-    }
+    println!("cargo::rustc-env={variable}={:016x}", std::hash::Hasher::finish(&hasher));
     Ok(())
 }
 
 /// The loader brings the guest into a pod. It has no dependencies, so `rustc` is enough.
-fn build_loader(output: &Path) -> Result<()> {
-    println!("cargo::rerun-if-changed=loader");
-    let target = guest_target()?;
-    let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc
-        .args(["loader/main.rs", "--edition=2024", "--target", &target])
-        .args(["-Copt-level=s", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
-        .args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static", "-o"])
-        .arg(output);
-    if target.ends_with("musl") {
-        rustc.args(["-Clinker=rust-lld", "-Clink-self-contained=no"]);
-    } else {
-        rustc.arg("-Clink-arg=-nostartfiles");
-        rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+fn build_loader(output: &Path, target: &Target) -> Result<()> {
+    if env::var_os("CARGO_FEATURE_KUBERNETES").is_none() {
+        return Ok(());
     }
-    if !rustc.status()?.success() {
+    println!("cargo::rerun-if-changed=loader");
+    let triple = &target.triple;
+    let status = Command::new(env::var("RUSTC")?)
+        .args(["loader/main.rs", "--edition=2024", "--target", triple])
+        .args(["-Copt-level=s", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
+        .args(target.static_flags())
+        .arg(if target.is_musl() { "-Clink-self-contained=no" } else { "-Clink-arg=-nostartfiles" })
+        .arg("-o")
+        .arg(output)
+        .status()?;
+    if !status.success() {
         return Err(format!(
-            "cannot build the pod loader for {target}: run `rustup target add {target}`, \
+            "cannot build the pod loader for {triple}: run `rustup target add {triple}`, \
              or turn off the `kubernetes` feature"
         )
         .into());
@@ -57,7 +78,7 @@ fn build_loader(output: &Path) -> Result<()> {
     Ok(())
 }
 
-fn build_guest(wrapper: &Path) -> Result<PathBuf> {
+fn build_guest(wrapper: &Path, target: &Target) -> Result<PathBuf> {
     let sources = PathBuf::from(env::var("DEP_STAYBOX_GUEST_DIR")?);
     // The guest's build script is re-run, and this one with it, when any of its files changes.
     let protocol = sources.with_file_name("staybox-protocol");
@@ -66,30 +87,24 @@ fn build_guest(wrapper: &Path) -> Result<PathBuf> {
     }
     write_wrapper(wrapper, &sources)?;
 
-    let target = guest_target()?;
-    let target_dir = wrapper.join("target");
-    let mut flags = vec!["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
-    if target.ends_with("musl") {
-        // Rust's own linker, so that a Mac needs no cross toolchain.
-        flags.push("-Clinker=rust-lld");
-    }
+    let (triple, target_dir) = (&target.triple, wrapper.join("target"));
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--profile=guest", "--quiet", "--target", &target])
+        .args(["build", "--profile=guest", "--quiet", "--target", triple])
         .current_dir(wrapper)
         // Sharing either directory with the outer build would deadlock on its lock.
         .env("CARGO_TARGET_DIR", &target_dir)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir)
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env("CARGO_ENCODED_RUSTFLAGS", target.static_flags().join("\x1f"))
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
         return Err(format!(
-            "cannot build the guest for {target}: run `rustup target add {target}`, \
+            "cannot build the guest for {triple}: run `rustup target add {triple}`, \
              or set STAYBOX_PREBUILT_GUEST to a guest built elsewhere"
         )
         .into());
     }
-    Ok(target_dir.join(target).join("guest/guest"))
+    Ok(target_dir.join(triple).join("guest/guest"))
 }
 
 fn write_wrapper(wrapper: &Path, sources: &Path) -> Result<()> {
@@ -125,13 +140,67 @@ strip = true
     Ok(())
 }
 
-/// musl where it is installed or there is no choice, else the host's own glibc.
-fn guest_target() -> Result<String> {
-    let host_target = env::var("TARGET")?;
-    let musl = format!("{}-unknown-linux-musl", env::var("CARGO_CFG_TARGET_ARCH")?);
-    let libraries = Command::new(env::var("RUSTC")?)
-        .args(["--print", "target-libdir", "--target", &musl])
-        .output()?;
-    let installed = Path::new(String::from_utf8(libraries.stdout)?.trim()).exists();
-    Ok(if installed || !host_target.contains("-linux-") { musl } else { host_target })
+/// A Linux target, and what links for it.
+struct Target {
+    triple: String,
+    linker: Option<String>,
+}
+
+impl Target {
+    /// For the library's architecture: musl where it is installed or there is no choice, else the
+    /// library's own glibc.
+    fn own() -> Result<Self> {
+        let (musl, triple) = (Self::musl(&env::var("CARGO_CFG_TARGET_ARCH")?), env::var("TARGET")?);
+        if musl.is_installed()? || !triple.contains("-linux-") || triple == musl.triple {
+            return Ok(musl);
+        }
+        Ok(Self { triple, linker: env::var("RUSTC_LINKER").ok() })
+    }
+
+    /// For the other one of x86-64 and Arm, if this toolchain can build for it.
+    fn other() -> Result<Option<Self>> {
+        // rustup rewrites this list when a target is added.
+        let components = print(&["sysroot"])?.join("lib/rustlib/components");
+        if components.exists() {
+            println!("cargo::rerun-if-changed={}", components.display());
+        }
+        let is_x86 = env::var("CARGO_CFG_TARGET_ARCH")? == "x86_64";
+        let architecture = if is_x86 { "aarch64" } else { "x86_64" };
+        let musl = Self::musl(architecture);
+        if musl.is_installed()? {
+            return Ok(Some(musl));
+        }
+        let linker = format!("{architecture}-linux-gnu-gcc");
+        let links = Command::new(&linker).arg("--version").output().is_ok();
+        let gnu =
+            Self { triple: format!("{architecture}-unknown-linux-gnu"), linker: Some(linker) };
+        Ok((links && gnu.is_installed()?).then_some(gnu))
+    }
+
+    /// Rust's own linker serves, so that a Mac needs no cross toolchain.
+    fn musl(architecture: &str) -> Self {
+        let triple = format!("{architecture}-unknown-linux-musl");
+        Self { triple, linker: Some("rust-lld".to_owned()) }
+    }
+
+    fn is_musl(&self) -> bool {
+        self.triple.ends_with("musl")
+    }
+
+    fn is_installed(&self) -> Result<bool> {
+        let libraries = print(&["target-libdir", "--target", &self.triple])?;
+        Ok(libraries.exists())
+    }
+
+    fn static_flags(&self) -> Vec<String> {
+        let linkage = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
+        let linker = self.linker.iter().map(|linker| format!("-Clinker={linker}"));
+        linkage.into_iter().map(str::to_owned).chain(linker).collect()
+    }
+}
+
+/// A path that `rustc --print` tells.
+fn print(question: &[&str]) -> Result<PathBuf> {
+    let answer = Command::new(env::var("RUSTC")?).arg("--print").args(question).output()?;
+    Ok(String::from_utf8(answer.stdout)?.trim().into())
 }

@@ -7,25 +7,19 @@ mod docker;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::notice::Notifier;
+use crate::base::error::{Error, Result};
+use crate::base::notice::Notifier;
+use crate::model::container::{Container, Labels, Workspace};
+use crate::model::spec::{Limits, Spec};
 use crate::settings::Settings;
-use crate::spec::{Limits, Mount, Spec};
-use crate::{Error, Result};
-
-/// How long one call may take. For a pull, how long it may make no progress.
-pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
-
-pub(crate) type Labels = BTreeMap<String, String>;
 
 /// The engine that the settings name. This is on the path of every warm command, so it contacts
 /// nothing and sets up no TLS: an engine does that on its first call.
@@ -36,7 +30,7 @@ pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
         #[cfg(not(feature = "kubernetes"))]
         Some("kubernetes") => {
             let message = "this staybox was built without Kubernetes";
-            Err(Error::new(crate::ErrorKind::Unsupported, message)
+            Err(Error::new(crate::base::error::ErrorKind::Unsupported, message)
                 .with_hint("build it with the Cargo feature `kubernetes`"))
         }
         choice => Ok(Arc::new(docker::Docker::find(choice)?)),
@@ -129,64 +123,6 @@ pub(crate) struct Description {
     pub unsupported_limits: Vec<&'static str>,
 }
 
-/// One observation of a container.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Container {
-    /// Unique for all time, unlike the name.
-    pub id: String,
-    pub name: String,
-    pub labels: Labels,
-    pub image: String,
-    pub phase: Phase,
-    /// Absent if zero or unreadable, as are the other times.
-    pub created: Option<Timestamp>,
-    /// What a list may leave out. `find` and `refresh` always give it.
-    pub details: Option<Details>,
-}
-
-impl Container {
-    /// Whether it has stopped since that earlier look, even if someone has woken it again.
-    pub fn has_stopped_since(&self, earlier: &Self) -> bool {
-        let details = self.details.as_ref().zip(earlier.details.as_ref());
-        !matches!(self.phase, Phase::Running | Phase::Paused | Phase::Unsettled)
-            || details.is_some_and(|(now, then)| now.finished != then.finished)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Details {
-    pub finished: Option<Timestamp>,
-    /// The limits that it has now; absent where the engine cannot tell.
-    pub limits: Option<Limits>,
-    pub mounts: Vec<Mount>,
-    pub network: String,
-    /// The user that the engine gives an exec, if not root.
-    pub user: Option<String>,
-    pub runtime: Option<String>,
-    pub privileged: bool,
-    /// Changes whenever the container does, on an engine that keeps count.
-    pub revision: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Phase {
-    /// Created, and never started.
-    Created,
-    Running,
-    Paused,
-    /// Stopped, with PID 1's exit code where that is known. [`ENGINE_WENT_DOWN`] is special.
-    Exited(Option<i32>),
-    /// Half removed, and unusable.
-    Dead,
-    Removing,
-    /// Between two of the above, or in a state that we do not know. It is left alone.
-    #[default]
-    Unsettled,
-}
-
-/// The exit code of a container that was running when its engine or machine went down.
-pub(crate) const ENGINE_WENT_DOWN: i32 = 255;
-
 /// All that is needed to create a container.
 pub(crate) struct Blueprint<'a> {
     pub name: &'a str,
@@ -205,12 +141,6 @@ pub(crate) struct Blueprint<'a> {
     /// Whether an engine that pulls for itself should not use its copy of the image.
     #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
     pub fresh_image: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Workspace {
-    pub name: String,
-    pub labels: Labels,
 }
 
 #[derive(Debug)]

@@ -18,49 +18,38 @@
 //! It works on Docker, Podman and, with the default `kubernetes` feature, on Kubernetes. It needs
 //! a Tokio runtime of either flavour, with I/O and time enabled.
 
-mod background;
-mod bridge;
-mod builder;
-mod call;
-mod command;
-mod connection;
-mod context;
-mod drift;
-mod engine;
-mod error;
-mod files;
-mod fork;
-mod guest;
-mod identity;
-mod jobs;
-mod labels;
-mod link;
-mod manager;
-mod notice;
-mod opening;
-mod patience;
-mod port;
-mod reaper;
-mod sandbox;
-mod settings;
-mod sighting;
-mod spec;
-mod state;
-mod stock_hermes;
-mod stopping;
-mod survey;
+// The layers, from the top. Each uses only those after it.
+mod api;
 
-pub use background::wait_for_cleanup;
-pub use builder::Builder;
-pub use command::{Child, Command, Controller, Event, Exit, Output, Stdin};
-pub use connection::Transport;
-pub use error::{Error, ErrorKind, Result};
-pub use files::{Copied, Entry, FileKind, FileReader, FileWriter, Listing, Metadata, Transfer};
-pub use jobs::{Job, JobState, JobStatus, Log, LogChunk, LogReader, Logs};
-pub use manager::{Check, Health, Manager, Process, RemoveOptions, Removed, ResetOptions, Status};
-pub use notice::{Notice, PullProgress};
-pub use port::{Forwarder, PortStream};
-pub use reaper::{ReapOptions, ReapReport, Reaped};
-pub use sandbox::Sandbox;
+mod lifecycle;
+
+mod transport;
+
+mod engine;
+mod rules;
+
+mod settings;
+mod store;
+
+mod model;
+
+mod base;
+
+pub use api::builder::Builder;
+pub use api::command::{Child, Command, Controller, Event, Exit, Output, Stdin};
+pub use api::files::{
+    Copied, Entry, FileKind, FileReader, FileWriter, Listing, Metadata, Transfer,
+};
+pub use api::jobs::{Job, JobState, JobStatus, Log, LogChunk, LogReader, Logs};
+pub use api::manager::{
+    Check, Health, Manager, Process, RemoveOptions, Removed, ResetOptions, Status,
+};
+pub use api::port::{Forwarder, PortStream};
+pub use api::sandbox::Sandbox;
+pub use base::error::{Error, ErrorKind, Result};
+pub use base::notice::{Notice, PullProgress};
+pub use lifecycle::background::wait_for_cleanup;
+pub use lifecycle::reap::{ReapOptions, ReapReport, Reaped};
+pub use model::instance::State;
 pub use settings::{Config, Setting, parse_duration};
-pub use sighting::State;
+pub use transport::connection::Transport;

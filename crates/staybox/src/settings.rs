@@ -30,8 +30,8 @@ pub(crate) use self::host::Host;
 pub(crate) use self::mount::real_path;
 pub(crate) use self::resolve::resolve;
 pub use self::value::parse_duration;
-use crate::identity::Identity;
-use crate::spec::{Field, Spec};
+use crate::model::identity::Identity;
+use crate::model::spec::{Field, Spec};
 
 /// What a caller asked for, not yet checked.
 #[derive(Clone, Default)]

@@ -37,13 +37,12 @@ use tokio::sync::OnceCell;
 use self::archive::Archive;
 use self::client::{Client, Request, escape};
 use self::info::Facts;
-use super::{
-    Blueprint, Container, Creation, DEADLINE, Description, Engine, Phase, Pipe, Removal, Start,
-    Workspace,
-};
-use crate::notice::Notifier;
-use crate::spec::{HOST_IMAGE, Limits};
-use crate::{Error, ErrorKind, Result};
+use super::{Blueprint, Creation, Description, Engine, Pipe, Removal, Start};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::notice::Notifier;
+use crate::base::wait::DEADLINE;
+use crate::model::container::{Container, Phase, Workspace};
+use crate::model::spec::{HOST_IMAGE, Limits};
 
 /// How long PID 1 has to stop in order, in seconds.
 const STOP_GRACE: u32 = 10;
@@ -153,7 +152,7 @@ impl Engine for Docker {
         let path = UPLOADED_GUEST.trim_start_matches('/');
         let directory = path.rsplit_once('/').map_or(".", |(directory, _)| directory);
         let mut archive = Archive::new();
-        archive.directory(directory, 0o755).file(path, 0o755, crate::guest::BINARY);
+        archive.directory(directory, 0o755).file(path, 0o755, crate::base::guest_binary::BINARY);
         let request = Request::put(format!("/containers/{}/archive", escape(&container.id)))
             .query("path", "/")
             .tar(archive.finish()?);

@@ -24,13 +24,12 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use self::cluster::{Cluster, Posted};
-use super::{
-    Blueprint, Container, Creation, Description, Engine, Phase, Pipe, Removal, Start, Workspace,
-};
-use crate::notice::Notifier;
+use super::{Blueprint, Creation, Description, Engine, Pipe, Removal, Start};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::notice::Notifier;
+use crate::model::container::{Container, Phase, Workspace};
+use crate::model::spec::{Limits, NO_NETWORK};
 use crate::settings::{KubernetesSettings, Settings};
-use crate::spec::{Limits, NO_NETWORK};
-use crate::{Error, ErrorKind, Result};
 
 /// How often an unforced removal looks again at a pod whose status keeps changing.
 const REMOVAL_ATTEMPTS: usize = 5;

@@ -15,8 +15,9 @@ use super::rewrite::rewrite;
 use super::sources::{self, Mode, Sources};
 use super::table::{self, KEYS, Key};
 use super::{Arguments, Host, form, toml_update};
-use crate::notice::Notifier;
-use crate::{Builder, Error, Result};
+use crate::api::builder::Builder;
+use crate::base::error::{Error, Result};
+use crate::base::notice::Notifier;
 
 /// The settings that a [`Builder`] would use, and the file that holds them.
 ///

@@ -10,7 +10,7 @@ use toml_edit::{Document, Item, TableLike};
 use super::entry::{Entry, Origin, invalid};
 use super::table;
 use super::text_file::{TextFile, line_at};
-use crate::Result;
+use crate::base::error::Result;
 
 /// The version of the file's format. A file that gives none is taken to have this one.
 pub(super) const VERSION: i64 = 1;
@@ -101,7 +101,7 @@ fn section<'a>(item: &'a Item, place: &str, path: &Path) -> Result<&'a dyn Table
     item.as_table_like().ok_or_else(|| not_a_section(place, path))
 }
 
-pub(super) fn not_a_section(place: &str, path: &Path) -> crate::Error {
+pub(super) fn not_a_section(place: &str, path: &Path) -> crate::base::error::Error {
     invalid(
         format!("`{place}` in {} is not a section", path.display()),
         "put a profile's keys under a line like `[profiles.work]`",

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::table::Key;
-use crate::error::printable;
-use crate::{Error, ErrorKind};
+use crate::base::error::{Error, ErrorKind, printable};
 
 /// One source's value for one key, not yet checked.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::Variable;
 use super::entry::invalid;
 use super::text_file::TextFile;
-use crate::Result;
+use crate::base::error::Result;
 
 /// A name, and its value unless the name stands alone.
 pub(super) type Assignment = (String, Option<String>);

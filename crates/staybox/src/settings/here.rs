@@ -7,8 +7,8 @@ use staybox_protocol::layout::WORKSPACE;
 use super::entry::{Checked, Problem};
 use super::host::Host;
 use super::mount;
-use crate::identity::short_hash;
-use crate::spec::Mount;
+use crate::model::identity::short_hash;
+use crate::model::spec::Mount;
 
 pub(super) struct Here {
     /// The folder's name, and a hash that tells it from others of that name.

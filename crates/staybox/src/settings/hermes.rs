@@ -19,7 +19,7 @@ use super::entry::{Entry, Origin, Problem};
 use super::table::{self, Key};
 use super::text_file::TextFile;
 use super::{Arguments, HermesSettings, Host, Settings, env_file, kind};
-use crate::Result;
+use crate::base::error::Result;
 
 /// What one Hermes profile's files say.
 pub(super) struct Profile {

@@ -58,7 +58,7 @@ impl Host {
         Ok(absolute.components().collect())
     }
 
-    pub(super) fn places(&self, home: Option<&Path>) -> crate::Result<Places> {
+    pub(super) fn places(&self, home: Option<&Path>) -> crate::base::error::Result<Places> {
         if let Some(home) = home.or_else(|| self.setting("STAYBOX_HOME").map(Path::new)) {
             let home = self.absolute(home, None).map_err(|problem| problem.at("STAYBOX_HOME"))?;
             let config_file = home.join("config.toml");

@@ -10,8 +10,8 @@ use super::entry::{Checked, Problem, closest, quoted};
 use super::host::Host;
 use super::resolve::Draft;
 use super::{mount, value};
-use crate::identity::MAX_NAME_BYTES;
-use crate::spec::Mount;
+use crate::model::identity::MAX_NAME_BYTES;
+use crate::model::spec::Mount;
 
 /// The least memory that Docker accepts. A smaller size is taken for one without its unit.
 const MIN_SIZE: u64 = 6 << 20;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::entry::{Checked, Problem, quoted};
 use super::host::Host;
-use crate::spec::Mount;
+use crate::model::spec::Mount;
 
 const EXAMPLE: &str = "write HOST:PATH or HOST:PATH:ro with an absolute PATH, like ./data:/data";
 /// Where the guest and its state live.

@@ -10,8 +10,8 @@ use super::here::Here;
 use super::hermes::Terminal;
 use super::sources::Sources;
 use super::{Arguments, Host, Settings, Variable, env_file, kind, mount};
-use crate::Result;
-use crate::spec::{Field, HOST_USER, Mount};
+use crate::base::error::Result;
+use crate::model::spec::{Field, HOST_USER, Mount};
 
 /// The settings while they are being merged.
 #[derive(Default)]

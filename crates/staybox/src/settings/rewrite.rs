@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::text_file::TextFile;
-use crate::error::printable;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result, printable};
 
 const LOCK_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_SYMLINKS: usize = 40;

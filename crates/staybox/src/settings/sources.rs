@@ -8,7 +8,7 @@ use super::hermes::{self, Install, Profile};
 use super::resolve::Draft;
 use super::table::{self, KEYS};
 use super::{Arguments, Host};
-use crate::Result;
+use crate::base::error::Result;
 
 const VARIABLE_PREFIX: &str = "STAYBOX_";
 

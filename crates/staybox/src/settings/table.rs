@@ -4,8 +4,8 @@ use super::OnDrift;
 use super::entry::{closest, invalid, quoted};
 use super::kind::Kind::{self, *};
 use super::value;
-use crate::Result;
-use crate::spec::{DEFAULT_NETWORK, Field, NO_NETWORK};
+use crate::base::error::Result;
+use crate::model::spec::{DEFAULT_NETWORK, Field, NO_NETWORK};
 
 pub(super) struct Key {
     pub name: &'static str,

@@ -12,7 +12,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::{Config, Host, Settings, resolve};
-use crate::{Builder, ErrorKind, Result};
+use crate::api::builder::Builder;
+use crate::base::error::{ErrorKind, Result};
 
 const CONFIG: &str = ".config/staybox/config.toml";
 const SECRET: &str = "hunter2";

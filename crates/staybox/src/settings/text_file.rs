@@ -5,8 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::entry::invalid;
-use crate::error::printable;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result, printable};
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -9,7 +9,7 @@ use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::config_file::{PROFILES, VERSION, not_a_section, parse};
 use super::text_file::line_ending;
-use crate::Result;
+use crate::base::error::Result;
 
 /// `text` with `name` set, in `profile`'s section or else at the top.
 pub(super) fn set(

@@ -21,7 +21,7 @@ const MAX_CPUS: f64 = 65_536.0;
 /// assert_eq!(staybox::parse_duration("1h30m")?.as_secs(), 5400);
 /// # Ok::<(), staybox::Error>(())
 /// ```
-pub fn parse_duration(text: &str) -> crate::Result<Duration> {
+pub fn parse_duration(text: &str) -> crate::base::error::Result<Duration> {
     duration(text).map_err(|problem| invalid(problem.what, problem.hint))
 }
 

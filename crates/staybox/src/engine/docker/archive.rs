@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tar::{EntryType, Header};
 
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// Every entry belongs to root. The first failure is kept for [`Archive::finish`].
 pub(super) struct Archive {

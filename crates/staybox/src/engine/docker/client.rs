@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 
 use super::dial::{self, Peer};
 use super::discovery::Endpoint;
-use crate::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// Docker 19.03's API, the first with all that is used here.
 const OLDEST_VERSION: Version = (1, 40);
@@ -303,6 +303,7 @@ impl Reply {
     /// The refusal as an error. `action` completes "cannot …".
     pub fn error(&self, action: &str) -> Error {
         let message = format!("the engine at {} cannot {action}", self.address);
-        Error::new(ErrorKind::Engine, crate::error::printable(&message)).caused_by(self.message())
+        Error::new(ErrorKind::Engine, crate::base::error::printable(&message))
+            .caused_by(self.message())
     }
 }

@@ -8,9 +8,9 @@ use staybox_protocol::layout::{
 use super::host_image::HostImage;
 use super::info::Facts;
 use super::{STOP_GRACE, observe, options};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Blueprint;
-use crate::spec::{DEFAULT_NETWORK, Limits, Mount};
-use crate::{Error, ErrorKind, Result};
+use crate::model::spec::{DEFAULT_NETWORK, Limits, Mount};
 
 /// What the guest needs to act for any user, and package managers to install.
 const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];

@@ -8,10 +8,11 @@ use super::client::{Reply, Request};
 use super::host_image::HostImage;
 use super::observe::Image;
 use super::{Docker, config, pull, start};
-use crate::engine::{Blueprint, Container, Creation, Engine, Workspace};
-use crate::notice::Notifier;
-use crate::spec::{HOST_IMAGE, Limits};
-use crate::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::notice::Notifier;
+use crate::engine::{Blueprint, Creation, Engine};
+use crate::model::container::{Container, Workspace};
+use crate::model::spec::{HOST_IMAGE, Limits};
 
 impl Docker {
     pub(super) async fn create_container(
@@ -48,7 +49,7 @@ impl Docker {
             name: blueprint.name.to_owned(),
             labels: blueprint.labels.clone(),
             image: spec.image.clone(),
-            phase: crate::engine::Phase::Created,
+            phase: crate::model::container::Phase::Created,
             ..Container::default()
         });
         if let Some(applied) = container.details.as_ref().and_then(|details| details.limits) {

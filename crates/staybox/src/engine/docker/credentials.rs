@@ -7,7 +7,7 @@ use docker_credential::{CredentialRetrievalError as Failure, DockerCredential};
 use serde_json::{Value, json};
 
 use super::discovery;
-use crate::notice::Notifier;
+use crate::base::notice::Notifier;
 
 /// The name under which Docker Hub's credentials are stored.
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";

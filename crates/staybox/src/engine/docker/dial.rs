@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::discovery::Endpoint;
 use super::tls;
-use crate::fork::Unshared;
+use crate::base::fork_safety::Unshared;
 
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}

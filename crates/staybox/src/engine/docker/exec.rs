@@ -11,8 +11,9 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use super::act;
 use super::client::{Client, Reply, Request, escape};
-use crate::Result;
-use crate::engine::{Container, Pipe};
+use crate::base::error::Result;
+use crate::engine::Pipe;
+use crate::model::container::Container;
 
 /// A frame's header: its stream, three zeros, and its length in big-endian order.
 const HEADER_BYTES: usize = 8;

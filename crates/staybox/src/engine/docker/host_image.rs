@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 use super::archive::Archive;
 use super::client::{Client, Request};
 use super::discovery::hex;
-use crate::Result;
-use crate::spec::HOST_IMAGE;
+use crate::base::error::Result;
+use crate::model::spec::HOST_IMAGE;
 
 const REPOSITORY: &str = "localhost/staybox-host";
 

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::client::{Client, Request};
 use super::dial::Peer;
 use super::observe::timestamp;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Description;
-use crate::{Error, ErrorKind, Result};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]

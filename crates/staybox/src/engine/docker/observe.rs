@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use super::host_image;
-use crate::engine::{Container, Details, ENGINE_WENT_DOWN, Labels, Phase, Workspace};
-use crate::spec::{Limits, Mount};
+use crate::model::container::{Container, Details, ENGINE_WENT_DOWN, Labels, Phase, Workspace};
+use crate::model::spec::{Limits, Mount};
 
 /// Go writes an empty map or list as `null`.
 fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -171,7 +171,7 @@ impl From<Inspection> for Container {
         };
         let root = ["", "0", "0:0", "root", "root:root"].contains(&config.user.as_str());
         let network = match host_config.network_mode.as_str() {
-            "" | "default" | "slirp4netns" | "pasta" => crate::spec::DEFAULT_NETWORK,
+            "" | "default" | "slirp4netns" | "pasta" => crate::model::spec::DEFAULT_NETWORK,
             other => other,
         };
         Self {

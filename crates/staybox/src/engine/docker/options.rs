@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::spec::Spec;
-use crate::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::model::spec::Spec;
 
 /// Adds the spec's GPUs and extras to a `HostConfig`.
 pub(super) fn apply(spec: &Spec, podman: bool, host: &mut Value) -> Result<()> {

@@ -8,8 +8,8 @@ use tokio::time::timeout;
 
 use super::client::{Client, Request};
 use super::credentials;
-use crate::notice::{Notice, Notifier, PullProgress};
-use crate::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::notice::{Notice, Notifier, PullProgress};
 
 const MAX_REFERENCE_BYTES: usize = 512;
 const MAX_LINE_BYTES: usize = 1 << 20;

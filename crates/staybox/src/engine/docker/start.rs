@@ -3,8 +3,9 @@
 use hyper::StatusCode;
 
 use super::client::Reply;
-use crate::engine::{Phase, Start};
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::engine::Start;
+use crate::model::container::Phase;
 
 /// Causes that lie outside the container, so that a fresh one would fail too. No status code
 /// tells them from the rest. Each has phrases from Docker, Podman and their runtimes, and a fix.

@@ -10,9 +10,9 @@ use tokio::net::{UnixListener, UnixStream};
 use super::client::Reply;
 use super::discovery::Endpoint;
 use super::*;
-use crate::engine::ENGINE_WENT_DOWN;
-use crate::notice::Notice;
-use crate::spec::Spec;
+use crate::base::notice::Notice;
+use crate::model::container::ENGINE_WENT_DOWN;
+use crate::model::spec::Spec;
 
 const SHORT_DEADLINE: Duration = Duration::from_secs(1);
 /// An API version, and the header by which Podman is known.

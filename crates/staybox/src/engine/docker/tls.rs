@@ -13,7 +13,7 @@ use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
-use crate::fork::Unshared;
+use crate::base::fork_safety::Unshared;
 
 pub(super) async fn secure(
     stream: Unshared<TcpStream>,

@@ -6,8 +6,8 @@ use kube::api::{DeleteParams, Preconditions};
 
 use super::cluster::Cluster;
 use super::labels;
-use crate::engine::Workspace;
-use crate::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::model::container::Workspace;
 
 pub(super) async fn ensure(cluster: &Cluster, claim: &Claim) -> Result<()> {
     let name = claim.name_any();

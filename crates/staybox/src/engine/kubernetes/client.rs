@@ -13,9 +13,9 @@ use tokio::net::TcpStream;
 use tower::retry::RetryLayer;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use crate::fork::Unshared;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::fork_safety::Unshared;
 use crate::settings::KubernetesSettings;
-use crate::{Error, ErrorKind, Result};
 
 /// Tells staybox's calls from others in an audit log.
 const AGENT: &str = concat!("staybox/", env!("CARGO_PKG_VERSION"));
@@ -54,7 +54,7 @@ fn pick_context(mut kubeconfig: Kubeconfig, wanted: Option<&str>) -> Result<Conf
         let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
         Error::new(ErrorKind::InvalidInput, "cannot use the kubeconfig")
             .caused_by(error.to_string())
-            .with_hint(format!("its contexts are: {}", crate::error::printable(&known)))
+            .with_hint(format!("its contexts are: {}", crate::base::error::printable(&known)))
     })
 }
 

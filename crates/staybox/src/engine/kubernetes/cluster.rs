@@ -16,9 +16,9 @@ use tokio::time::{sleep, timeout};
 
 use super::client;
 use super::failure::Failure;
-use crate::engine::DEADLINE;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wait::DEADLINE;
 use crate::settings::KubernetesSettings;
-use crate::{Error, ErrorKind, Result};
 
 const PAGE: u32 = 500;
 /// The rest before a call is repeated, or a broken watch resumed.

@@ -14,8 +14,9 @@ use sha2::{Digest, Sha256};
 
 use super::cluster::{Cluster, Kind};
 use super::labels;
-use crate::engine::Labels;
-use crate::{Result, guest};
+use crate::base::error::Result;
+use crate::base::guest_binary;
+use crate::model::container::Labels;
 
 #[path = "../../../loader/paths.rs"]
 pub(super) mod paths;
@@ -31,7 +32,7 @@ const PART_BYTES: usize = 960 << 10;
 
 /// Changes with the guest, the loader, and the way that they are cut up.
 pub(super) static ID: LazyLock<String> = LazyLock::new(|| {
-    let hash = Sha256::new().chain_update(guest::ID).chain_update(LOADER);
+    let hash = Sha256::new().chain_update(guest_binary::ID).chain_update(LOADER);
     let hash = hash.chain_update((PART_BYTES as u64).to_le_bytes()).finalize();
     hash.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 });
@@ -42,7 +43,7 @@ pub(super) fn names() -> impl Iterator<Item = String> {
 }
 
 fn parts() -> impl Iterator<Item = (char, &'static [u8])> {
-    ('a'..='z').zip(guest::BINARY.chunks(PART_BYTES))
+    ('a'..='z').zip(guest_binary::BINARY.chunks(PART_BYTES))
 }
 
 fn name(letter: char) -> String {
@@ -131,6 +132,6 @@ mod tests {
             assert!(files.values().map(|file| file.0.len()).sum::<usize>() < 1 << 20);
             joined.extend_from_slice(&files[&letter.to_string()].0);
         }
-        assert!(joined == guest::BINARY);
+        assert!(joined == guest_binary::BINARY);
     }
 }

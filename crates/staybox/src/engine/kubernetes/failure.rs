@@ -1,7 +1,7 @@
 //! Puts a failed API call into staybox's words.
 
-use crate::engine::DEADLINE;
-use crate::{Error, ErrorKind};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::wait::DEADLINE;
 
 /// A failed call, with what the API server said while a caller may still want to look at it.
 pub(super) struct Failure {

@@ -5,8 +5,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::engine::Labels;
-use crate::identity::short_hash;
+use crate::model::container::Labels;
+use crate::model::identity::short_hash;
 
 pub(super) fn metadata(name: &str, labels: &Labels) -> ObjectMeta {
     let stand_ins = labels.iter().map(|(key, value)| (key.clone(), stand_in(value)));

@@ -10,11 +10,11 @@ use staybox_protocol::layout;
 
 use super::delivery::{self, paths};
 use super::labels;
-use crate::engine::{Blueprint, Workspace};
-use crate::error::printable;
+use crate::base::error::{Error, ErrorKind, Result, printable};
+use crate::engine::Blueprint;
+use crate::model::container::Workspace;
+use crate::model::spec::{DEFAULT_NETWORK, Extras, HOST_IMAGE, NO_NETWORK, Spec};
 use crate::settings::KubernetesSettings;
-use crate::spec::{DEFAULT_NETWORK, Extras, HOST_IMAGE, NO_NETWORK, Spec};
-use crate::{Error, ErrorKind, Result};
 
 /// The container in which the guest runs.
 pub(super) const CONTAINER: &str = "sandbox";
@@ -248,8 +248,8 @@ mod tests {
     use staybox_protocol::layout::ServeArgs;
 
     use super::*;
-    use crate::engine::Labels;
-    use crate::spec::Limits;
+    use crate::model::container::Labels;
+    use crate::model::spec::Limits;
 
     fn plain() -> Spec {
         Spec { image: "image".into(), network: DEFAULT_NETWORK.into(), ..Spec::default() }

@@ -7,8 +7,8 @@ use kube::ResourceExt;
 
 use super::labels;
 use super::manifest::{CONTAINER, NETWORK_LABEL};
-use crate::engine::{Container, Details, Phase};
-use crate::spec::DEFAULT_NETWORK;
+use crate::model::container::{Container, Details, Phase};
+use crate::model::spec::DEFAULT_NETWORK;
 
 pub(super) fn container(pod: &Pod) -> Container {
     let labels = labels::read(&pod.metadata);

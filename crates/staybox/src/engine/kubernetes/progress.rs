@@ -7,8 +7,9 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
 use kube::ResourceExt;
 
 use super::observe;
-use crate::engine::{DEADLINE, Phase};
-use crate::{Error, ErrorKind};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::wait::DEADLINE;
+use crate::model::container::Phase;
 
 /// How long a pod may be unschedulable. An autoscaler takes about ten seconds to notice one.
 const UNSCHEDULABLE_PATIENCE: Duration = Duration::from_secs(15);
@@ -54,7 +55,7 @@ fn container_failure(pod: &Pod, status: &ContainerStatus) -> Option<Error> {
         // The kubelet's own rate limit, when many pods start at once. It tries again.
         _ if said.contains("pull QPS exceeded") => None,
         "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => {
-            let image = crate::error::printable(&status.image);
+            let image = crate::base::error::printable(&status.image);
             let error = Error::new(ErrorKind::Image, format!("the cluster cannot pull {image}"));
             Some(error.caused_by(said).with_hint(
                 "check the image's name and tag; a private registry needs `kubernetes_pull_secrets`",

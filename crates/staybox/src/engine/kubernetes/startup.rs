@@ -12,9 +12,11 @@ use tokio::time::{Instant, timeout};
 use super::cluster::Cluster;
 use super::delivery;
 use super::progress::{self, Verdict};
-use crate::Result;
-use crate::engine::{Container, DEADLINE, Start};
-use crate::notice::Notifier;
+use crate::base::error::Result;
+use crate::base::notice::Notifier;
+use crate::base::wait::DEADLINE;
+use crate::engine::Start;
+use crate::model::container::Container;
 
 /// Only a pod that stays as it is for this long costs more calls than the watch.
 const QUIET: Duration = Duration::from_secs(5);

@@ -6,10 +6,10 @@ use serde_json::Value;
 use staybox_protocol::layout::WORKSPACE;
 
 use super::Terminal;
-use crate::identity::{label_value, short_hash};
+use crate::model::identity::{label_value, short_hash};
+use crate::model::spec::{Field, Mount};
 use crate::settings::entry::Checked;
 use crate::settings::{HermesSettings, Host, Settings, mount, value};
-use crate::spec::{Field, Mount};
 
 const SHARED: &str = "/root/.hermes";
 /// Each cache, and where older versions of Hermes kept it.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::folders::folder_name;
-use crate::Result;
+use crate::base::error::Result;
 use crate::settings::entry::Origin;
 use crate::settings::text_file::TextFile;
 use crate::settings::{Host, mount};

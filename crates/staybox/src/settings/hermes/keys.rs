@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{extra_args, volume};
-use crate::Result;
+use crate::base::error::Result;
+use crate::model::spec::{DEFAULT_NETWORK, HOST_USER, NO_NETWORK};
 use crate::settings::entry::{closest, invalid, quoted};
 use crate::settings::kind::Kind::*;
 use crate::settings::mount;
 use crate::settings::table::{Key, key};
-use crate::spec::{DEFAULT_NETWORK, HOST_USER, NO_NETWORK};
 
 pub(in crate::settings) const PREFIX: &str = "terminal.";
 

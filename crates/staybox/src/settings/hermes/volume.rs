@@ -1,9 +1,9 @@
 //! Mounts in Docker's own spellings, where a bare word is a named volume.
 
+use crate::model::spec::Mount;
 use crate::settings::entry::{Checked, Problem};
 use crate::settings::resolve::Draft;
 use crate::settings::{Host, mount, value};
-use crate::spec::Mount;
 
 /// Options that Docker takes, and that give the sandbox nothing more or less here.
 const IGNORED_OPTIONS: [&str; 6] = ["z", "Z", "cached", "delegated", "consistent", "rprivate"];

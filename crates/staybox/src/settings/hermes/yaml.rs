@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use crate::Result;
+use crate::base::error::Result;
 use crate::settings::entry::invalid;
 use crate::settings::text_file::{TextFile, line_ending};
 

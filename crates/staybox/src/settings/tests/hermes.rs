@@ -1,7 +1,7 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
-use crate::spec::{Extras, Limits};
+use crate::model::spec::{Extras, Limits};
 
 const YAML: &str = ".hermes/config.yaml";
 const HOME_MOUNT: &str = "~/.hermes/sandboxes/docker/default/home:/root";

@@ -1,7 +1,7 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
-use crate::spec::Field;
+use crate::model::spec::Field;
 
 #[test]
 fn a_source_is_resolved_as_a_shell_user_expects() {

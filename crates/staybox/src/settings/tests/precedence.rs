@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use super::*;
+use crate::model::spec::Field;
 use crate::settings::OnDrift;
 use crate::settings::table::KEYS;
-use crate::spec::Field;
 
 /// A key, a value as text and as TOML, and how to tell that it has arrived.
 type Sample = (&'static str, &'static str, &'static str, fn(&Settings) -> bool);

@@ -1,0 +1,11 @@
+//! The public handles.
+
+pub(crate) mod builder;
+pub(crate) mod command;
+pub(crate) mod files;
+pub(crate) mod jobs;
+pub(crate) mod manager;
+pub(crate) mod port;
+pub(crate) mod sandbox;
+#[cfg(test)]
+mod tests;

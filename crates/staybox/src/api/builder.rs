@@ -1,0 +1,185 @@
+//! Gathers what the caller asks for.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::base::notice::{Notice, Notifier};
+use crate::settings;
+use crate::settings::{Arguments, Host, Settings, Variable};
+
+/// Says which sandbox is meant, and how it should be made.
+///
+/// Whatever is not set here comes from `STAYBOX_*` variables, then from `config.toml`, then from
+/// the defaults. No setter fails: a bad value is reported when the builder is used.
+///
+/// The image, mounts, network, user and limits given here stick to the task, as command-line
+/// flags do: later callers need only name it.
+///
+/// ```
+/// let builder = staybox::Builder::default()
+///     .task("fix-login")
+///     .mount("~/src/app:/workspace")
+///     .network("none")
+///     .set("lifetime_seconds", "10m");
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    pub(crate) notifier: Notifier,
+    pub(crate) arguments: Arguments,
+}
+
+impl Builder {
+    /// Names the task. Every process that names it gets the same sandbox.
+    pub fn task(self, name: impl Into<String>) -> Self {
+        self.set("task", name)
+    }
+
+    /// Names the profile: a set of tasks, with its own section in `config.toml`.
+    pub fn profile(self, name: impl Into<String>) -> Self {
+        self.set("profile", name)
+    }
+
+    /// Names the owner, in place of the login name.
+    pub fn owner(self, name: impl Into<String>) -> Self {
+        self.set("owner", name)
+    }
+
+    /// Chooses the engine: a URL, `docker`, `podman` or `kubernetes`.
+    pub fn engine(self, engine: impl Into<String>) -> Self {
+        self.set("engine", engine)
+    }
+
+    /// Chooses the image. `host` is the host's own `/usr`, and needs no registry.
+    pub fn image(self, image: impl Into<String>) -> Self {
+        self.set("image", image)
+    }
+
+    /// Chooses the network: `bridge`, `none`, or a network's name.
+    pub fn network(self, network: impl Into<String>) -> Self {
+        self.set("network", network)
+    }
+
+    /// Sets the sandbox's default user: `NAME|UID[:GROUP|GID]`, or `host` for the caller's ids.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        self.set("user", user)
+    }
+
+    /// Runs this caller's commands as `user`, whoever the sandbox's default user is. If this
+    /// caller creates the sandbox, `user` also becomes its default user.
+    pub fn command_user(mut self, user: impl Into<String>) -> Self {
+        self.arguments.command_user = Some(user.into());
+        self
+    }
+
+    /// Adds a mount, as `HOST:PATH[:ro]`. Mounts given here replace the configured ones.
+    pub fn mount(mut self, mount: impl Into<String>) -> Self {
+        self.arguments.mounts.push(mount.into());
+        self
+    }
+
+    /// Gives every command a variable. It is never stored in the container's configuration.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.arguments.variables.push(Variable::Set(name.into(), value.into()));
+        self
+    }
+
+    /// Gives every command this process's variable `name`, if it has one.
+    pub fn forward_env(mut self, name: impl Into<OsString>) -> Self {
+        self.arguments.variables.push(Variable::Forward(name.into()));
+        self
+    }
+
+    /// Gives every command the variables in a `.env` file. [`env`](Self::env) and
+    /// [`forward_env`](Self::forward_env) win over it.
+    pub fn env_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.arguments.env_files.push(path.into());
+        self
+    }
+
+    /// Limits the sandbox to this many CPUs. Zero is no limit.
+    pub fn cpus(self, cpus: f64) -> Self {
+        self.set("cpus", cpus.to_string())
+    }
+
+    /// Limits the sandbox's memory. Zero is no limit.
+    pub fn memory(self, bytes: u64) -> Self {
+        self.set("memory", bytes.to_string())
+    }
+
+    /// Limits the sandbox's processes and threads. Zero is no limit.
+    pub fn pids(self, count: u64) -> Self {
+        self.set("pids", count.to_string())
+    }
+
+    /// Sets the timeout of commands that have none of their own. Zero is none.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.set("timeout_seconds", timeout.as_secs_f64().to_string())
+    }
+
+    /// Sets the timeout that applies if `timeout_seconds` is set nowhere, not even to zero.
+    pub fn default_timeout(mut self, timeout: Duration) -> Self {
+        self.arguments.default_timeout = Some(timeout);
+        self
+    }
+
+    /// Makes the sandbox private to this process, and gone when it is closed or the process ends.
+    pub fn ephemeral(self, ephemeral: bool) -> Self {
+        self.set("persist_across_processes", (!ephemeral).to_string())
+    }
+
+    /// Uses Hermes Agent's settings, folders and containers.
+    pub fn hermes(self, on: bool) -> Self {
+        self.set("hermes", on.to_string())
+    }
+
+    /// Works on the current repository, or else the current folder: names the task after it,
+    /// mounts it at `/workspace`, starts commands in the matching subfolder, and runs them with
+    /// the caller's ids. [`task`](Self::task) and [`user`](Self::user) win over it.
+    pub fn here(mut self) -> Self {
+        self.arguments.here = true;
+        self
+    }
+
+    /// Keeps `config.toml` and all state in this folder, as `STAYBOX_HOME` does.
+    pub fn home(mut self, path: impl Into<PathBuf>) -> Self {
+        self.arguments.home = Some(path.into());
+        self
+    }
+
+    /// Sends warnings and pull progress to `listener`, rather than to `tracing`.
+    pub fn on_notice(mut self, listener: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        self.notifier = Notifier::new(listener);
+        self
+    }
+
+    /// Sets any key of `config.toml` as a flag would. `value` is written as in a `STAYBOX_*`
+    /// variable: `true`, `90s`, `4g`, a JSON or comma-separated list.
+    pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.arguments.flags.push((key.into(), value.into()));
+        self
+    }
+
+    /// Sets a key as the embedding program's own configuration. It wins over variables and
+    /// files, but loses to [`set`](Self::set), and does not stick to the task.
+    ///
+    /// In Hermes mode, `key` may also be one of Hermes's: `terminal.docker_image`, say.
+    pub fn configure(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.arguments.configured.push((key.into(), value.into()));
+        self
+    }
+
+    /// Merges what was asked with the environment, the files and the defaults.
+    pub(crate) fn resolve(&self) -> crate::base::error::Result<Settings> {
+        settings::resolve(&self.arguments, &Host::current())
+    }
+}
+
+/// Shows no values, since some are secrets.
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").finish_non_exhaustive()
+    }
+}

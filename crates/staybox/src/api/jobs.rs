@@ -1,0 +1,161 @@
+//! Jobs: commands that run in the background, for any process to look at.
+
+mod logs;
+mod status;
+
+use std::time::Duration;
+
+pub use logs::{Log, LogChunk, LogReader, Logs};
+pub use status::{JobState, JobStatus};
+use staybox_protocol::{self as wire, Channel, Item, JobAction, JobReply, JobRequest};
+use staybox_protocol::{Reply, Request};
+use tokio::time::timeout;
+
+use crate::api::sandbox::Sandbox;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wait::DEADLINE;
+use crate::transport::call::{self, Call};
+
+/// A listing is refused beyond this. The default limit on processes is 1,024.
+const MAX_LISTED: usize = 32_768;
+
+impl Sandbox {
+    /// The job with this id, whoever started it. Whether it exists shows when it is used.
+    pub fn job(&self, id: u64) -> Job {
+        Job { sandbox: self.clone(), id }
+    }
+
+    /// The running jobs and the last 200 finished ones, oldest first.
+    pub async fn jobs(&self) -> Result<Vec<JobStatus>> {
+        let mut call = self.call(&Request::Job(JobRequest::List)).await?;
+        let gather = async {
+            let mut jobs = Vec::new();
+            loop {
+                match call.reply().await? {
+                    Reply::Done => return Ok(jobs),
+                    _ if jobs.len() == MAX_LISTED => return Err(call.unexpected()),
+                    reply => jobs.push(status_in(Item::Reply(reply), &call)?),
+                }
+            }
+        };
+        timeout(DEADLINE, gather).await.map_err(|_| call::silent())?
+    }
+}
+
+/// A command in the background, begun by [`Command::start_job`](crate::Command::start_job).
+///
+/// This is only a name for it: the job runs on when the handle and its process are gone. Its log
+/// and its status last through sleep, and go with the container.
+///
+/// ```no_run
+/// # async fn example(sandbox: staybox::Sandbox) -> staybox::Result<()> {
+/// let id = sandbox.shell("npm run dev").start_job().await?.id();
+///
+/// // Later, in any process:
+/// let job = sandbox.job(id);
+/// let log = job.logs().tail(20).read().await?;
+/// println!("{}", log.text());
+/// job.kill().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Job {
+    sandbox: Sandbox,
+    id: u64,
+}
+
+impl Job {
+    pub(crate) async fn start(
+        sandbox: Sandbox,
+        command: wire::Command,
+        input: Option<Vec<u8>>,
+    ) -> Result<Self> {
+        let mut call = sandbox.call(&Request::Job(JobRequest::Start { command, input })).await?;
+        let id = status_in(Item::Reply(call.reply().await?), &call)?.id;
+        Ok(Self { sandbox, id })
+    }
+
+    /// Its number. They count from 1, and a container never uses one twice.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// How it is now.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::NotFound`] if there is no such job, as from every other method.
+    pub async fn status(&self) -> Result<JobStatus> {
+        self.promptly(JobAction::Status).await
+    }
+
+    /// Waits until its main process has ended, or for as long as `limit`. If that passes first,
+    /// the job runs on, and the status says so.
+    pub async fn wait(&self, limit: impl Into<Option<Duration>>) -> Result<JobStatus> {
+        let limit = limit.into().unwrap_or(Duration::MAX);
+        let mut call = self.ask(JobAction::Wait).await?;
+        match timeout(limit, call.next()).await {
+            Ok(item) => status_in(item.map_err(with_hint)?, &call),
+            Err(_) => self.status().await,
+        }
+    }
+
+    /// Kills its whole process tree, with whatever a main process that has ended left running.
+    /// When this returns they are gone, and their ports are free.
+    pub async fn kill(&self) -> Result<JobStatus> {
+        self.promptly(JobAction::Kill).await
+    }
+
+    /// Its stdout and stderr, in the order in which they were written.
+    pub fn logs(&self) -> Logs {
+        Logs::new(self.clone())
+    }
+
+    /// Writes to its stdin, waiting while the job is behind with reading.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidInput`] if the job is over, if it was started without
+    /// [`piped_stdin`](crate::Command::piped_stdin), or if that has been closed.
+    pub async fn write_stdin(&self, bytes: impl Into<Vec<u8>>) -> Result<()> {
+        let bytes = bytes.into();
+        let mut call = self.ask(JobAction::Write).await?;
+        // If the guest stops listening, its answer says why.
+        if call.sender.data(Channel::Main, bytes).await.is_ok() {
+            let _ = call.sender.eof().await;
+        }
+        status_in(call.next().await.map_err(with_hint)?, &call).map(drop)
+    }
+
+    /// Ends its stdin, after the writes that are under way. Doing so twice is no error.
+    pub async fn close_stdin(&self) -> Result<()> {
+        let mut call = self.ask(JobAction::CloseInput).await?;
+        status_in(call.next().await.map_err(with_hint)?, &call).map(drop)
+    }
+
+    async fn ask(&self, action: JobAction) -> Result<Call> {
+        self.sandbox.call(&Request::Job(JobRequest::Act(self.id, action))).await
+    }
+
+    async fn promptly(&self, action: JobAction) -> Result<JobStatus> {
+        let mut call = self.ask(action).await?;
+        status_in(Item::Reply(call.reply().await.map_err(with_hint)?), &call)
+    }
+}
+
+fn status_in(item: Item, call: &Call) -> Result<JobStatus> {
+    match item {
+        Item::Reply(Reply::Job(JobReply::Status(info))) => JobStatus::from_guest(info),
+        _ => None,
+    }
+    .ok_or_else(|| call.unexpected())
+}
+
+fn with_hint(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => error.with_hint(
+            "`staybox job ls` lists the jobs; a container keeps the last 200 that have finished",
+        ),
+        _ => error,
+    }
+}

@@ -1,0 +1,320 @@
+//! The handle to a sandbox.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use staybox_protocol::Request;
+use tokio::time::{Instant, timeout};
+
+use crate::api::builder::Builder;
+use crate::api::manager::{Manager, RemoveOptions, Status};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::notice::Notifier;
+use crate::base::wait::DEADLINE;
+use crate::lifecycle::background::{self, Chore};
+use crate::lifecycle::context::Context;
+use crate::lifecycle::open::{self, Occasion, Opened};
+use crate::lifecycle::{reap, stop};
+use crate::model::container::{Container, Phase};
+use crate::model::spec::HOST_USER;
+use crate::settings::Settings;
+use crate::transport::call::{self, Call};
+use crate::transport::connection::{Connection, Lease, PROMPT};
+
+/// A hello this recent is as good as the answer to a ping.
+const JUST_GREETED: Duration = Duration::from_millis(5);
+
+/// A handle to one task's sandbox.
+///
+/// It heals itself: if the container was stopped, paused or removed, the next call opens it
+/// again. Clones share one connection, and closing one closes them all. Dropping the last one
+/// is the same as [`close`](Self::close), without the wait.
+///
+/// ```no_run
+/// # async fn example() -> staybox::Result<()> {
+/// let sandbox = staybox::Sandbox::builder().task("fix-login").open().await?;
+/// sandbox.shell("echo kept > note").output().await?;
+/// sandbox.close().await?; // The container runs on, for whoever opens the task next.
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Sandbox(Arc<Handle>);
+
+struct Handle {
+    context: Context,
+    held: Mutex<Held>,
+    /// Held while the handle heals, closes or removes, so that only one caller does.
+    turn: tokio::sync::Mutex<EarlierTurns>,
+}
+
+#[derive(Default)]
+struct EarlierTurns {
+    /// When a heal last failed, and why.
+    failed_heal: Option<(Instant, Error)>,
+    has_removed: bool,
+}
+
+struct Held {
+    container: Container,
+    host_user: String,
+    /// Absent once the handle is closed.
+    connection: Option<Arc<Connection>>,
+    /// How many [`KeepAwake`] guards there are, and the lease that they share.
+    keepers: usize,
+    kept: Option<Lease>,
+}
+
+/// Keeps a handle's connection, and so its sandbox, awake until it is dropped.
+pub(crate) struct KeepAwake(Sandbox);
+
+impl Drop for KeepAwake {
+    fn drop(&mut self) {
+        let mut held = self.0.held();
+        held.keepers -= 1;
+        if held.keepers == 0 {
+            held.kept = None;
+        }
+    }
+}
+
+impl Builder {
+    /// Opens the task's sandbox, creating or waking it if need be.
+    pub async fn open(&self) -> Result<Sandbox> {
+        Sandbox::open(Context::new(self)?, Occasion::First).await
+    }
+}
+
+impl Sandbox {
+    /// Starts from the user's settings: the config file and `STAYBOX_*` variables.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) async fn open(context: Context, occasion: Occasion) -> Result<Self> {
+        let opened = open::open(&context, occasion).await?;
+        Ok(Self::holding(context, opened))
+    }
+
+    pub(crate) fn holding(context: Context, opened: Opened) -> Self {
+        take_charge(&context, &opened);
+        let Opened { container, connection, host_user, .. } = opened;
+        let connection = Some(Arc::new(connection));
+        let held = Held { container, host_user, connection, keepers: 0, kept: None };
+        Self(Arc::new(Handle { context, held: Mutex::new(held), turn: Default::default() }))
+    }
+
+    /// The container's name.
+    pub fn name(&self) -> String {
+        self.held().container.name.clone()
+    }
+
+    /// The engine's id of the container that this handle last reached; `None` once closed.
+    pub fn id(&self) -> Option<String> {
+        let held = self.held();
+        held.connection.is_some().then(|| held.container.id.clone())
+    }
+
+    /// Whether the sandbox outlives this handle, which an ephemeral one does not.
+    pub fn is_persistent(&self) -> bool {
+        self.settings().persistent
+    }
+
+    /// The sandbox as it is now. Looking does not wake it.
+    pub async fn status(&self) -> Result<Status> {
+        let container = self.held().container.clone();
+        self.manager().status_of(&container).await
+    }
+
+    /// Lets go of the sandbox, ending this handle's running commands. A persistent sandbox and
+    /// its background processes live on; an ephemeral one is gone when this returns.
+    pub async fn close(&self) -> Result<()> {
+        let _turn = self.0.turn.lock().await;
+        let (container, connection) = {
+            let mut held = self.held();
+            (held.container.clone(), held.connection.take())
+        };
+        let Some(connection) = connection else { return Ok(()) };
+        connection.close().await;
+        if !self.settings().persistent {
+            // If this fails or is cancelled, the duty stands, and is done on drop.
+            tear_down(&self.0.context, &container).await?;
+            background::take_back(&container.name);
+        }
+        Ok(())
+    }
+
+    /// Closes the handle and removes the container, whoever else is using it. The workspace
+    /// stays. A second call does nothing, even if the task has a new container by then.
+    pub async fn remove(&self) -> Result<()> {
+        self.close().await?;
+        let mut turn = self.0.turn.lock().await;
+        if self.settings().persistent && !turn.has_removed {
+            self.manager().remove(RemoveOptions::default().force(true)).await?;
+            turn.has_removed = true;
+        }
+        Ok(())
+    }
+
+    /// Sends a request exactly once, to a guest that has just shown that it is there.
+    pub(crate) async fn call(&self, request: &Request) -> Result<Call> {
+        let (connection, _lease) = self.live_connection().await?;
+        Call::start(&connection, request, Some(self.clone()))
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.context.settings
+    }
+
+    pub(crate) fn notifier(&self) -> &Notifier {
+        &self.0.context.notifier
+    }
+
+    /// The user of this handle's commands and file operations, if not the sandbox's own.
+    pub(crate) fn command_user(&self) -> Option<String> {
+        self.settings().command_user.as_deref().map(|user| self.resolve_user(user))
+    }
+
+    /// A user as the guest understands it.
+    pub(crate) fn resolve_user(&self, user: &str) -> String {
+        if user == HOST_USER { self.held().host_user.clone() } else { user.to_owned() }
+    }
+
+    pub(crate) async fn keep_awake(&self) -> Result<KeepAwake> {
+        let (_, lease) = self.live_connection().await?;
+        let mut held = self.held();
+        held.keepers += 1;
+        held.kept = Some(lease);
+        Ok(KeepAwake(self.clone()))
+    }
+
+    pub(crate) fn ensure_open(&self) -> Result<()> {
+        self.connection().map(drop)
+    }
+
+    fn manager(&self) -> Manager {
+        Manager::with(self.0.context.clone())
+    }
+
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.0.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn connection(&self) -> Result<Arc<Connection>> {
+        self.held().connection.clone().ok_or_else(|| {
+            Error::new(ErrorKind::Closed, "the handle is closed").with_hint("open the task again")
+        })
+    }
+
+    async fn live_connection(&self) -> Result<(Arc<Connection>, Lease)> {
+        // A sandbox can go again right after it was opened, but not for ever.
+        for _ in 0..4 {
+            let connection = self.connection()?;
+            let lease = connection.lease();
+            if self.answers(&connection).await? {
+                return Ok((connection, lease));
+            }
+            Box::pin(self.heal(&connection)).await?;
+        }
+        Err(Error::new(ErrorKind::Lost, "the sandbox stops each time that it is opened")
+            .with_hint("`staybox status` says how it last ended"))
+    }
+
+    /// Whether the guest is there. A request that is sent into a dying connection can be neither
+    /// trusted nor repeated, so this is asked first.
+    async fn answers(&self, connection: &Connection) -> Result<bool> {
+        if connection.greeted.elapsed() < JUST_GREETED && connection.opener.streams().1 == 0 {
+            return Ok(true);
+        }
+        let mut pong = std::pin::pin!(connection.opener.ping());
+        if let Ok(answer) = timeout(PROMPT, &mut pong).await {
+            return Ok(answer.is_ok());
+        }
+        let (engine, container) = (&self.0.context.engine, self.held().container.clone());
+        let ask_the_engine = async {
+            loop {
+                match engine.refresh(&container).await?.map(|now| now.phase) {
+                    Some(Phase::Paused) => engine.unpause(&container).await?,
+                    Some(Phase::Running | Phase::Unsettled) => {}
+                    _ => return Ok(false),
+                }
+                tokio::time::sleep(PROMPT * 4).await;
+            }
+        };
+        let answer = async {
+            tokio::select! {
+                answer = pong => Ok(answer.is_ok()),
+                gone = Box::pin(ask_the_engine) => gone,
+            }
+        };
+        timeout(DEADLINE, answer).await.unwrap_or_else(|_| {
+            // The next call starts afresh, in case only this connection is at fault.
+            connection.opener.end(staybox_protocol::WireError::Silent);
+            Err(call::silent())
+        })
+    }
+
+    async fn heal(&self, lost: &Arc<Connection>) -> Result<()> {
+        let queued = Instant::now();
+        let mut turn = self.0.turn.lock().await;
+        if !Arc::ptr_eq(lost, &self.connection()?) {
+            return Ok(());
+        }
+        // Those who queued share one attempt, or the last would wait out every deadline in turn.
+        if let Some((_, error)) = turn.failed_heal.as_ref().filter(|(at, _)| *at > queued) {
+            return Err(error.clone());
+        }
+        lost.close().await;
+        let (context, old) = (&self.0.context, self.held().container.clone());
+        release(&old);
+        let opened = open::open(context, Occasion::Healing(old.id))
+            .await
+            .inspect_err(|error| turn.failed_heal = Some((Instant::now(), error.clone())))?;
+        take_charge(context, &opened);
+        let mut held = self.held();
+        held.kept = (held.keepers > 0).then(|| opened.connection.lease());
+        (held.container, held.host_user) = (opened.container, opened.host_user);
+        held.connection = Some(Arc::new(opened.connection));
+        Ok(())
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if !self.context.settings.persistent {
+            release(&self.held.get_mut().unwrap_or_else(PoisonError::into_inner).container);
+        }
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sandbox").field("name", &self.name()).field("id", &self.id()).finish()
+    }
+}
+
+/// Starts the sweep if it is due, and sees to it that an ephemeral container does not outlive
+/// this process even by the moment that its guest needs to notice.
+fn take_charge(context: &Context, opened: &Opened) {
+    reap::sweep_if_due(context, opened);
+    if !context.settings.persistent {
+        let (context, container) = (context.clone(), opened.container.clone());
+        background::owe(&opened.container.name, move || {
+            let work = |context| async move { tear_down(&context, &container).await };
+            background::spawn(Chore::Teardown, context, work);
+        });
+    }
+}
+
+/// Starts the teardown of a container, if one is owed.
+fn release(container: &Container) {
+    if let Some(duty) = background::take_back(&container.name) {
+        duty();
+    }
+}
+
+async fn tear_down(context: &Context, ephemeral: &Container) -> Result<()> {
+    stop::remove(&*context.engine, ephemeral, true).await?;
+    context.state.task(&ephemeral.name).forget();
+    Ok(())
+}

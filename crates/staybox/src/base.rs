@@ -1,0 +1,7 @@
+//! What every layer uses: errors, notices and waiting.
+
+pub(crate) mod error;
+pub(crate) mod fork_safety;
+pub(crate) mod guest_binary;
+pub(crate) mod notice;
+pub(crate) mod wait;

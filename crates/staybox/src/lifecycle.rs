@@ -1,0 +1,8 @@
+//! A module for each verb. Each looks at the engine, asks the rules, and acts.
+
+pub(crate) mod background;
+pub(crate) mod context;
+pub(crate) mod find;
+pub(crate) mod open;
+pub(crate) mod reap;
+pub(crate) mod stop;

@@ -1,0 +1,142 @@
+//! Work that must get done although its caller is gone: teardowns and the sweep.
+//!
+//! Each piece has a thread and a runtime of its own, since the caller's runtime may be the very
+//! thing that is shutting down. The process waits for them as it exits, for a bounded time.
+
+use std::collections::BTreeMap;
+use std::future::Future;
+use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::base::error::Result;
+use crate::lifecycle::context::Context;
+
+const TEARDOWN_PATIENCE: Duration = Duration::from_secs(15);
+const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Chore {
+    Teardown,
+    Sweep,
+}
+
+type Duty = Box<dyn FnOnce() + Send>;
+
+pub(crate) struct Ledger {
+    /// A forked child has a copy of its parent's ledger, and must act on none of it.
+    process: u32,
+    running: Vec<Chore>,
+    /// What to start at exit, for handles that were never closed or dropped.
+    duties: BTreeMap<String, Duty>,
+    /// When to give up on the sweep, once someone has begun to wait for it.
+    sweep_deadline: Option<Instant>,
+}
+
+impl Ledger {
+    const fn new(process: u32) -> Self {
+        Self { process, running: Vec::new(), duties: BTreeMap::new(), sweep_deadline: None }
+    }
+}
+
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new(0));
+static CHORE_ENDED: Condvar = Condvar::new();
+
+pub(crate) fn ledger() -> MutexGuard<'static, Ledger> {
+    let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
+    if ledger.process != std::process::id() {
+        std::mem::forget(std::mem::replace(&mut *ledger, Ledger::new(std::process::id())));
+    }
+    ledger
+}
+
+/// Counts as running until it is dropped, even by a panic or a thread that never started.
+struct Running(Chore);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let mut ledger = ledger();
+        if let Some(index) = ledger.running.iter().position(|chore| *chore == self.0) {
+            ledger.running.swap_remove(index);
+        }
+        CHORE_ENDED.notify_all();
+    }
+}
+
+/// Starts `work` beside the caller. Its error is logged.
+pub(crate) fn spawn<F: Future<Output = Result<()>>>(
+    chore: Chore,
+    context: Context,
+    work: impl FnOnce(Context) -> F + Send + 'static,
+) {
+    wait_at_exit();
+    ledger().running.push(chore);
+    let running = Running(chore);
+    let run = move || {
+        let _running = running;
+        let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else {
+            return;
+        };
+        match (runtime.block_on(async { work(context.detached()?).await }), chore) {
+            (Ok(()), _) => {}
+            (Err(error), Chore::Sweep) => tracing::info!("the sweep failed: {error}"),
+            (Err(error), Chore::Teardown) => tracing::warn!("a teardown failed: {error}"),
+        }
+    };
+    if let Err(error) = std::thread::Builder::new().name("staybox".into()).spawn(run) {
+        tracing::info!("cannot start a thread for clean-up: {error}");
+    }
+}
+
+/// Has `duty` done when the process exits, unless it is taken back first.
+pub(crate) fn owe(name: &str, duty: impl FnOnce() + Send + 'static) {
+    wait_at_exit();
+    ledger().duties.insert(name.to_owned(), Box::new(duty));
+}
+
+/// `None` if it was taken already, or belongs to the process that this one was forked from.
+pub(crate) fn take_back(name: &str) -> Option<Duty> {
+    ledger().duties.remove(name)
+}
+
+fn wait_at_exit() {
+    extern "C" fn at_exit() {
+        let duties = std::mem::take(&mut ledger().duties);
+        duties.into_values().for_each(|duty| duty());
+        wait(TEARDOWN_PATIENCE);
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: `at_exit` takes no arguments, and lives as long as this library is loaded.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+}
+
+fn wait(limit: Duration) -> bool {
+    let began = Instant::now();
+    let mut ledger = ledger();
+    let sweep_deadline = *ledger.sweep_deadline.get_or_insert(began + SWEEP_PATIENCE);
+    loop {
+        let tearing_down = ledger.running.contains(&Chore::Teardown);
+        let mut left = limit.saturating_sub(began.elapsed());
+        if !tearing_down {
+            left = left.min(sweep_deadline.saturating_duration_since(Instant::now()));
+        }
+        if ledger.running.is_empty() {
+            ledger.sweep_deadline = None;
+            return true;
+        }
+        if left.is_zero() {
+            return !tearing_down;
+        }
+        ledger = CHORE_ENDED.wait_timeout(ledger, left).unwrap_or_else(PoisonError::into_inner).0;
+    }
+}
+
+/// Waits, for at most `timeout`, for the teardowns of ephemeral sandboxes whose handles were
+/// dropped, and returns whether they have all ended. A sweep under way gets 2 s of that time.
+///
+/// A process does this by itself as it exits, for 15 s at most.
+pub async fn wait_for_cleanup(timeout: Duration) -> bool {
+    if ledger().running.is_empty() {
+        return true;
+    }
+    tokio::task::spawn_blocking(move || wait(timeout)).await.unwrap_or(false)
+}

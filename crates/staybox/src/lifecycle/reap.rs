@@ -1,0 +1,188 @@
+//! Sweeps away stopped containers that have had their time.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::base::error::Result;
+use crate::engine::Removal;
+use crate::lifecycle::background::{self, Chore};
+use crate::lifecycle::context::Context;
+use crate::lifecycle::find;
+use crate::lifecycle::open::Opened;
+use crate::model::instance::{Scope, Sighting};
+use crate::rules::reap::{Ages, Fate, verdict};
+
+/// How to [`reap`](crate::Manager::reap).
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct ReapOptions {
+    max_age: Option<Duration>,
+    dry_run: bool,
+    all_profiles: bool,
+}
+
+impl ReapOptions {
+    /// Removes whatever has been stopped for this long, asleep or orphaned.
+    pub fn max_age(self, max_age: Duration) -> Self {
+        Self { max_age: Some(max_age), ..self }
+    }
+
+    /// Only reports what would be removed.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    /// Covers all of the owner's profiles.
+    pub fn all_profiles(self, all_profiles: bool) -> Self {
+        Self { all_profiles, ..self }
+    }
+}
+
+/// What a sweep did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ReapReport {
+    /// The containers that it removed, or would remove.
+    pub removed: Vec<Reaped>,
+    /// The others, among them any that the engine failed to remove.
+    pub kept: Vec<Reaped>,
+}
+
+/// One container in a [`ReapReport`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Reaped {
+    /// The container's name.
+    pub name: String,
+    /// Its profile.
+    pub profile: String,
+    /// Its task.
+    pub task: String,
+    /// Why it was removed or kept.
+    pub reason: String,
+    /// Whether it was kept only because the engine failed.
+    pub failed: bool,
+}
+
+/// The engines, owners and profiles that this process has swept.
+pub(crate) fn swept() -> MutexGuard<'static, BTreeSet<[String; 3]>> {
+    static SWEPT: Mutex<BTreeSet<[String; 3]>> = Mutex::new(BTreeSet::new());
+    SWEPT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts the sweep beside the caller, at most once per process, engine, owner and profile.
+pub(crate) fn sweep_if_due(context: &Context, opened: &Opened) {
+    let settings = &context.settings;
+    let identity = &settings.identity;
+    let interval =
+        if settings.lifetime.is_zero() { Duration::from_secs(60) } else { settings.lifetime };
+    let is_recent = || context.state.time_since_sweep(identity).is_some_and(|age| age < interval);
+    if !settings.orphan_reaper || (!opened.started && is_recent()) {
+        return;
+    }
+    let key = [context.engine.address(), &identity.owner, &identity.profile].map(str::to_owned);
+    if !swept().insert(key) {
+        return;
+    }
+    let spared = opened.container.id.clone();
+    background::spawn(Chore::Sweep, context.clone(), |context| async move {
+        // Noted first, so that the next commands do not all start sweeps of their own.
+        let _ = context.state.note_sweep(&context.settings.identity);
+        let report = sweep(&context, ReapOptions::default(), Some(&spared)).await?;
+        for Reaped { name, reason, .. } in &report.removed {
+            tracing::info!("swept {name}: {reason}");
+        }
+        Ok(())
+    });
+}
+
+pub(crate) async fn sweep(
+    context: &Context,
+    options: ReapOptions,
+    spared: Option<&str>,
+) -> Result<ReapReport> {
+    let settings = &context.settings;
+    let scope = &Scope::profile(settings, options.all_profiles);
+    let ages = options.max_age.map_or(Ages::new(settings.lifetime, settings.retention), Ages::both);
+    let found = find::containers(context, scope).await?;
+    // Live containers need no clock, and asking for the time is not free.
+    let now = match found.iter().all(Sighting::is_live) {
+        true => Timestamp::UNIX_EPOCH,
+        false => context.engine.now().await?,
+    };
+
+    let judged = found.iter().filter(|it| Some(&*it.container.id) != spared).map(|it| async move {
+        let judged = judge(context, scope, it, now, ages, options.dry_run).await;
+        let failed = judged.is_err();
+        let (removed, reason) = judged.unwrap_or_else(|error| Some((false, error.with_cause())))?;
+        let (profile, task) = (it.identity.profile.clone(), it.identity.task.clone());
+        Some((removed, Reaped { name: it.container.name.clone(), profile, task, reason, failed }))
+    });
+    let judged = stream::iter(judged.collect::<Vec<_>>()).buffered(find::CONCURRENCY);
+    let mut report = ReapReport::default();
+    for (removed, entry) in judged.collect::<Vec<_>>().await.into_iter().flatten() {
+        if removed { &mut report.removed } else { &mut report.kept }.push(entry);
+    }
+    if !options.dry_run {
+        let kept = report.kept.iter().map(|entry| &*entry.name);
+        let spared = found.iter().filter(|it| Some(&*it.container.id) == spared);
+        tidy_state(context, &kept.chain(spared.map(|it| &*it.container.name)).collect()).await?;
+    }
+    Ok(report)
+}
+
+/// Whether it was removed, and why; `None` if it went by other means.
+async fn judge(
+    context: &Context,
+    scope: &Scope<'_>,
+    listed: &Sighting,
+    now: Timestamp,
+    ages: Ages,
+    dry_run: bool,
+) -> Result<Option<(bool, String)>> {
+    let first = verdict(listed, now, ages);
+    if matches!(first.fate, Fate::Keep | Fate::KeepFor(_)) {
+        return Ok(Some((false, first.reason)));
+    }
+    // The list may be old by now, and the container may have been used since.
+    let Some(it) = find::refresh(context, scope, &listed.container).await? else {
+        return Ok(None);
+    };
+    let verdict = verdict(&it, now, ages);
+    if verdict.fate != Fate::Remove || dry_run {
+        return Ok(Some((verdict.fate == Fate::Remove, verdict.reason)));
+    }
+    Ok(match context.engine.remove(&it.container, false).await? {
+        Removal::Removed => Some((true, verdict.reason)),
+        Removal::Refused => Some((false, "it has just woken".to_owned())),
+        Removal::Gone => None,
+    })
+}
+
+/// Deletes the host's files for containers that are gone, such as a killed owner's.
+async fn tidy_state(context: &Context, present: &BTreeSet<&str>) -> Result<()> {
+    let mut suspects = context.state.sharing_containers();
+    suspects.retain(|name| !present.contains(name.as_str()));
+    if suspects.len() > 1 {
+        // Most are just another profile's, and one list clears them all.
+        let listed =
+            context.engine.list(&crate::model::labels::Filter::any_of_ours().pairs()).await?;
+        let names: BTreeSet<_> = listed.iter().map(|container| &container.name).collect();
+        suspects.retain(|name| !names.contains(name));
+    }
+    for name in suspects {
+        let directory = context.state.task(&name);
+        // Whoever is about to create it holds the lock.
+        if let Ok(Some(_lock)) = directory.try_lock()
+            && context.engine.find(&name).await?.is_none()
+        {
+            directory.tidy();
+        }
+    }
+    Ok(())
+}

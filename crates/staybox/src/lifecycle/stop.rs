@@ -1,0 +1,113 @@
+//! Stops and removes containers, and waits until that is so.
+
+use std::time::Duration;
+
+use staybox_protocol::{Reply, Request, Role, StopWhen};
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wait::{DEADLINE, Patience};
+use crate::engine::{Engine, Removal};
+use crate::lifecycle::context::Context;
+use crate::model::container::{Container, Phase};
+use crate::model::instance::{Kind, Sighting};
+use crate::transport::call::Call;
+use crate::transport::connection::Connection;
+use crate::transport::{bridge, link};
+
+const LINK_PATIENCE: Duration = Duration::from_secs(2);
+/// A guest takes up to 3 s to stop, and the engine a moment to notice.
+const WAY_OUT: Duration = Duration::from_secs(5);
+
+/// Connects to a running guest without counting as use.
+pub(crate) async fn observe(context: &Context, it: &Sighting) -> Result<Connection> {
+    let directory = context.state.task(&it.container.name);
+    if !context.settings.bridge_only
+        && let Some(connection) = link::connect(&directory, Role::Observer, LINK_PATIENCE).await
+    {
+        // An ephemeral sandbox has no memo, and no other container ever has its name.
+        let is_known = |memo: crate::store::state_directory::Memo| {
+            memo.id == it.container.id && memo.linked_boot == Some(connection.boot)
+        };
+        if it.kind == Kind::Ephemeral || directory.memo().is_some_and(is_known) {
+            return Ok(connection);
+        }
+    }
+    bridge::connect(&*context.engine, it, Role::Observer).await
+}
+
+/// Has the guest stop, if it agrees. It decides, because only it can do so without a gap in
+/// which a command might start.
+pub(crate) async fn ask_to_stop(context: &Context, it: &Sighting, when: StopWhen) -> Result<()> {
+    let engine = &*context.engine;
+    if !it.is_live() {
+        return Ok(());
+    }
+    if it.container.phase == Phase::Paused {
+        engine.unpause(&it.container).await?;
+    }
+    if it.kind == Kind::Stock {
+        // There is no guest to ask, so nothing can show that it is unused.
+        return match when {
+            StopWhen::Unused => Err(Error::new(ErrorKind::Busy, "Hermes may be using it")),
+            StopWhen::NoCommands => engine.stop(&it.container).await,
+        };
+    }
+    let ask = async {
+        let connection = observe(context, it).await?;
+        let mut call = Call::start(&connection, &Request::Stop(when), None)?;
+        match call.reply().await? {
+            Reply::Done => Ok(()),
+            _ => Err(call.unexpected()),
+        }
+    };
+    match ask.await {
+        // Its guest cannot end a placeholder that is PID 1.
+        Ok(()) if it.kind == Kind::Adopted => engine.stop(&it.container).await,
+        Ok(()) => wait_until_stopped(engine, &it.container, DEADLINE).await,
+        Err(error) if error.kind() == ErrorKind::Busy => {
+            Err(error.with_hint("wait for it to finish, or use --force"))
+        }
+        Err(_) if was_on_its_way_out(engine, &it.container).await => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether a guest that could not be asked was only stopping.
+pub(crate) async fn was_on_its_way_out(engine: &dyn Engine, container: &Container) -> bool {
+    wait_until_stopped(engine, container, WAY_OUT).await.is_ok()
+}
+
+async fn wait_until_stopped(engine: &dyn Engine, was: &Container, limit: Duration) -> Result<()> {
+    wait_for(engine, was, limit, "stop", |now| now.is_none_or(|it| it.has_stopped_since(was))).await
+}
+
+/// Removes a container, and waits until it is gone. Returns `false` if it runs, unless forced.
+pub(crate) async fn remove(
+    engine: &dyn Engine,
+    container: &Container,
+    force: bool,
+) -> Result<bool> {
+    if engine.remove(container, force).await? == Removal::Refused {
+        return Ok(false);
+    }
+    wait_for(engine, container, DEADLINE, "go away", |now| now.is_none()).await?;
+    Ok(true)
+}
+
+async fn wait_for(
+    engine: &dyn Engine,
+    container: &Container,
+    limit: Duration,
+    verb: &str,
+    is_done: impl Fn(Option<Container>) -> bool,
+) -> Result<()> {
+    let patience = Patience::new(limit);
+    while !is_done(engine.refresh(container).await?) {
+        if !patience.pause().await {
+            let message = format!("{} did not {verb} on {}", container.name, engine.address());
+            let hint = "try again with --force, or see the engine's log";
+            return Err(Error::new(ErrorKind::TimedOut, message).with_hint(hint));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! Plain data, with no I/O.
+
+pub(crate) mod container;
+pub(crate) mod foreign;
+pub(crate) mod identity;
+pub(crate) mod instance;
+pub(crate) mod labels;
+pub(crate) mod spec;

@@ -1,0 +1,155 @@
+//! What staybox writes on its containers and workspaces. This is a stored format.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::container::Labels;
+use crate::model::identity::{Identity, label_value};
+use crate::model::spec::{Field, Spec};
+
+const MARKER: (&str, &str) = ("staybox", "1");
+const OWNER: &str = "staybox.owner";
+const PROFILE: &str = "staybox.profile";
+const TASK: &str = "staybox.task";
+const RECORD: &str = "staybox.record";
+
+pub(crate) const HERMES_MARKER: (&str, &str) = ("hermes-agent", "1");
+pub(crate) const HERMES_PROFILE: &str = "hermes-profile";
+pub(crate) const HERMES_TASK: &str = "hermes-task-id";
+
+/// The version of [`Record`]. One from a later version is treated as foreign.
+const VERSION: u32 = 1;
+
+/// The exact facts, as JSON in one label. The other labels only narrow a search.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    version: u32,
+    /// The name it was created with. Labels are inherited through images, but names are not.
+    pub name: String,
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// Absent on a workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<ContainerRecord>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ContainerRecord {
+    pub ephemeral: bool,
+    #[serde(flatten)]
+    pub recipe: Recipe,
+    /// The host directory that its guest is run from, if the guest is not uploaded.
+    pub host_mount: Option<PathBuf>,
+}
+
+/// A spec, and which parts of it stick because a flag gave them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Recipe {
+    pub spec: Spec,
+    pub sticky: BTreeSet<Field>,
+}
+
+impl Record {
+    pub fn new(name: &str, identity: &Identity, container: Option<ContainerRecord>) -> Self {
+        Self { version: VERSION, name: name.to_owned(), identity: identity.clone(), container }
+    }
+
+    pub fn read(labels: &Labels) -> Option<Self> {
+        let record: Self = serde_json::from_str(labels.get(RECORD)?).ok()?;
+        (record.version == VERSION).then_some(record)
+    }
+
+    pub fn to_labels(&self, for_hermes: bool) -> Labels {
+        let Identity { owner, profile, task } = &self.identity;
+        let mut labels = vec![
+            (MARKER.0, MARKER.1.to_owned()),
+            (OWNER, label_value(owner)),
+            (PROFILE, label_value(profile)),
+            (TASK, label_value(task)),
+            // Only a path that is not UTF-8 could fail, and such a one is never mounted.
+            (RECORD, serde_json::to_string(self).unwrap_or_default()),
+        ];
+        if for_hermes {
+            labels.extend([
+                (HERMES_MARKER.0, HERMES_MARKER.1.to_owned()),
+                (HERMES_PROFILE, label_value(profile)),
+                (HERMES_TASK, label_value(task)),
+            ]);
+        }
+        labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    }
+}
+
+/// Labels to search by.
+pub(crate) struct Filter(Vec<(&'static str, String)>);
+
+impl Filter {
+    pub fn ours(owner: &str, profile: Option<&str>, task: Option<&str>) -> Self {
+        Self::new(MARKER, &[(OWNER, Some(owner)), (PROFILE, profile), (TASK, task)])
+    }
+
+    pub fn any_of_ours() -> Self {
+        Self::new(MARKER, &[])
+    }
+
+    pub fn hermes(profile: Option<&str>, task: Option<&str>) -> Self {
+        Self::new(HERMES_MARKER, &[(HERMES_PROFILE, profile), (HERMES_TASK, task)])
+    }
+
+    fn new(marker: (&'static str, &str), names: &[(&'static str, Option<&str>)]) -> Self {
+        let named = names.iter().filter_map(|&(key, name)| Some((key, label_value(name?))));
+        Self([(marker.0, marker.1.to_owned())].into_iter().chain(named).collect())
+    }
+
+    pub fn pairs(&self) -> Vec<(&str, &str)> {
+        self.0.iter().map(|(key, value)| (*key, value.as_str())).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::spec::{Limits, Mount};
+
+    fn labelled(json: &str) -> Labels {
+        [(RECORD.to_owned(), json.to_owned())].into()
+    }
+
+    #[test]
+    fn a_version_1_record_is_read_whole() {
+        let json = r#"{"version":1,"name":"n","owner":"o","profile":"p","task":"a/b","container":
+            {"ephemeral":true,"sticky":["image"],"host_mount":"/state","from_the_future":1,
+             "spec":{"image":"i","network":"none","user":"host","limits":{"pids":9},
+                     "mounts":[{"source":"/a","target":"/b","read_only":true}]}}}"#;
+        let identity = Identity { owner: "o".into(), profile: "p".into(), task: "a/b".into() };
+        let mount =
+            Mount { source: "/a".into(), target: "/b".into(), read_only: true, ..Mount::default() };
+        let spec = Spec {
+            image: "i".into(),
+            network: "none".into(),
+            user: Some("host".into()),
+            limits: Limits { pids: Some(9), ..Limits::default() },
+            mounts: vec![mount],
+            ..Spec::default()
+        };
+        let container = ContainerRecord {
+            ephemeral: true,
+            recipe: Recipe { spec, sticky: [Field::Image].into() },
+            host_mount: Some("/state".into()),
+        };
+        let expected = Record::new("n", &identity, Some(container));
+        assert_eq!(Record::read(&labelled(json)).as_ref(), Some(&expected));
+        assert_eq!(Record::read(&expected.to_labels(false)), Some(expected));
+    }
+
+    #[test]
+    fn a_later_or_broken_record_is_not_ours() {
+        let later = r#"{"version":2,"name":"n","owner":"o","profile":"p","task":"t"}"#;
+        assert_eq!(Record::read(&labelled(later)), None);
+        assert_eq!(Record::read(&labelled("{")), None);
+    }
+}

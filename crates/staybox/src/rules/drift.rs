@@ -1,0 +1,211 @@
+//! Pure: how a sandbox differs from what is asked of it, and what to do about that.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::model::labels::Recipe;
+use crate::model::spec::{Extras, Field, Limits, Mount, NO_NETWORK, Spec};
+use crate::settings::OnDrift;
+
+mod flags;
+
+pub(crate) use flags::reset_command;
+
+/// What is asked of a task: the settings, under whatever an earlier flag made stick.
+pub(crate) fn asked(spec: &Spec, flagged: &BTreeSet<Field>, earlier: Option<&Recipe>) -> Recipe {
+    let mut asked = Recipe { spec: spec.clone(), sticky: flagged.clone() };
+    let Some(Recipe { spec: was, sticky }) = earlier else { return asked };
+    for &field in sticky.difference(flagged) {
+        asked.sticky.insert(field);
+        let spec = &mut asked.spec;
+        match field {
+            Field::Image => spec.image.clone_from(&was.image),
+            Field::Mounts => spec.mounts.clone_from(&was.mounts),
+            Field::Network => spec.network.clone_from(&was.network),
+            Field::User => spec.user.clone_from(&was.user),
+            Field::Cpus => spec.limits.millicpus = was.limits.millicpus,
+            Field::Memory => spec.limits.memory_bytes = was.limits.memory_bytes,
+            Field::Pids => spec.limits.pids = was.limits.pids,
+            Field::Runtime => spec.runtime.clone_from(&was.runtime),
+            Field::Gpus => spec.gpus.clone_from(&was.gpus),
+        }
+    }
+    asked
+}
+
+/// One way in which a sandbox is not what is asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Difference {
+    /// Absent for the options that no flag sets.
+    pub field: Option<Field>,
+    /// Whether the sandbox has a network, a mount or a privilege that is now withheld.
+    pub looser: bool,
+    text: String,
+}
+
+impl Difference {
+    pub fn is_limit(&self) -> bool {
+        matches!(self.field, Some(Field::Cpus | Field::Memory | Field::Pids))
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&crate::base::error::printable(&self.text))
+    }
+}
+
+pub(crate) fn differences(has: &Spec, asked: &Spec) -> Vec<Difference> {
+    let is_root = |user: &str| matches!(user.split(':').next(), Some("root" | "0"));
+    let looser = |field| match field {
+        Field::Network => has.network != NO_NETWORK,
+        Field::User => {
+            has.user.as_deref().is_none_or(is_root)
+                && asked.user.as_deref().is_some_and(|user| !is_root(user))
+        }
+        // A runtime is asked for to isolate more than the engine's own.
+        Field::Runtime => asked.runtime.is_some(),
+        Field::Gpus => has.gpus.is_some(),
+        _ => false,
+    };
+    let mut found = mount_differences(&has.mounts, &asked.mounts);
+    for field in flags::SINGLE_VALUED {
+        let (has, asked) = (flags::value(has, field), flags::value(asked, field));
+        if has != asked {
+            let [has, asked] = [has, asked].map(|it| it.unwrap_or_else(|| "unset".to_owned()));
+            let text = format!("its {} is {has}, not {asked}", flags::name(field));
+            found.push(Difference { field: Some(field), looser: looser(field), text });
+        }
+    }
+    if has.extras != asked.extras {
+        let looser = grants_more(&has.extras, &asked.extras);
+        found.push(Difference { field: None, looser, text: "its extra options differ".into() });
+    }
+    found
+}
+
+fn mount_differences(has: &[Mount], asked: &[Mount]) -> Vec<Difference> {
+    let same_place = |a: &Mount, b: &Mount| a.source == b.source && a.target == b.target;
+    let difference = |looser, text| Difference { field: Some(Field::Mounts), looser, text };
+    let mut found = Vec::new();
+    for mount in has.iter().filter(|mount| !mount.incidental) {
+        let Mount { source, target, .. } = mount;
+        match asked.iter().find(|other| same_place(mount, other)) {
+            None => found.push(difference(true, format!("it mounts {source} at {target}"))),
+            Some(other) if other.read_only != mount.read_only => {
+                let access = if mount.read_only { "read-only" } else { "writable" };
+                found.push(difference(other.read_only, format!("its {target} is {access}")));
+            }
+            Some(_) => {}
+        }
+    }
+    for mount in asked.iter().filter(|mount| !mount.incidental) {
+        if !has.iter().any(|other| same_place(mount, other)) {
+            let text = format!("it does not mount {} at {}", mount.source, mount.target);
+            found.push(difference(false, text));
+        }
+    }
+    found
+}
+
+fn grants_more(has: &Extras, asked: &Extras) -> bool {
+    let exceeds = |has: &[String], asked: &[String]| has.iter().any(|it| !asked.contains(it));
+    (has.privileged && !asked.privileged)
+        || exceeds(&has.added_capabilities, &asked.added_capabilities)
+        || exceeds(&has.devices, &asked.devices)
+        || exceeds(&has.published_ports, &asked.published_ports)
+        || has.security_options != asked.security_options
+}
+
+/// The limits that a container has: the engine's word, unless it dropped one or has a default
+/// of its own. Updating cannot cure either of those, so then the recorded one stands.
+pub(crate) fn current_limits(recorded: Limits, observed: Option<Limits>) -> Limits {
+    let observed = observed.unwrap_or_default();
+    let pick = |recorded: Option<u64>, observed: Option<u64>| recorded.and(observed.or(recorded));
+    Limits {
+        millicpus: pick(recorded.millicpus, observed.millicpus),
+        memory_bytes: pick(recorded.memory_bytes, observed.memory_bytes),
+        pids: pick(recorded.pids, observed.pids),
+    }
+}
+
+/// Whether differences that stay must fail the call, rather than earn a warning.
+pub(crate) fn must_refuse(
+    differences: &[Difference],
+    flagged: &BTreeSet<Field>,
+    on_drift: OnDrift,
+) -> bool {
+    differences.iter().any(|difference| {
+        on_drift == OnDrift::Fail
+            || difference.looser
+            || difference.field.is_some_and(|field| flagged.contains(&field))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(change: impl FnOnce(&mut Spec)) -> Spec {
+        let mut spec = Spec { image: "a".into(), network: "bridge".into(), ..Spec::default() };
+        change(&mut spec);
+        spec
+    }
+
+    fn mount(read_only: bool, incidental: bool) -> Vec<Mount> {
+        let (source, target) = ("/a".into(), "/b".into());
+        vec![Mount { source, target, read_only, incidental, ..Mount::default() }]
+    }
+
+    fn refused(has: &Spec, asked: &Spec) -> bool {
+        let found = differences(has, asked);
+        assert!(!found.is_empty(), "{has:?} and {asked:?} should differ");
+        must_refuse(&found, &BTreeSet::new(), OnDrift::Warn)
+    }
+
+    #[test]
+    fn a_looser_sandbox_is_refused_and_a_stricter_one_is_not() {
+        let plain = spec(|_| {});
+        let pairs = [
+            (plain.clone(), spec(|it| it.network = "none".into())),
+            (spec(|it| it.mounts = mount(true, false)), plain.clone()),
+            (spec(|it| it.mounts = mount(false, false)), spec(|it| it.mounts = mount(true, false))),
+            (plain.clone(), spec(|it| it.user = Some("nobody".into()))),
+            (plain.clone(), spec(|it| it.runtime = Some("runsc".into()))),
+            (spec(|it| it.gpus = Some("all".into())), plain.clone()),
+            (spec(|it| it.extras.privileged = true), plain.clone()),
+        ];
+        for (looser, stricter) in pairs {
+            assert!(refused(&looser, &stricter), "{looser:?} served for {stricter:?}");
+            assert!(!refused(&stricter, &looser), "{stricter:?} refused for {looser:?}");
+        }
+    }
+
+    #[test]
+    fn another_image_is_refused_only_by_flag_or_policy() {
+        let found = differences(&spec(|_| {}), &spec(|it| it.image = "b".into()));
+        assert_eq!(found[0].to_string(), "its image is a, not b");
+        assert!(!must_refuse(&found, &[Field::Network].into(), OnDrift::Warn));
+        assert!(must_refuse(&found, &[Field::Image].into(), OnDrift::Warn));
+        assert!(must_refuse(&found, &BTreeSet::new(), OnDrift::Fail));
+    }
+
+    #[test]
+    fn incidental_mounts_are_no_drift() {
+        let with = spec(|it| it.mounts = mount(true, true));
+        assert_eq!(differences(&with, &spec(|_| {})), []);
+        assert_eq!(differences(&spec(|_| {}), &with), []);
+    }
+
+    #[test]
+    fn a_flag_sticks_until_another_flag_changes_it() {
+        let was = spec(|it| (it.image, it.network) = ("old".into(), "none".into()));
+        let earlier = Recipe { spec: was, sticky: [Field::Image].into() };
+        let now = spec(|_| {});
+
+        let kept = asked(&now, &BTreeSet::new(), Some(&earlier));
+        assert_eq!((kept.spec.image.as_str(), kept.spec.network.as_str()), ("old", "bridge"));
+        assert_eq!(kept.sticky, earlier.sticky);
+        assert_eq!(asked(&now, &[Field::Image].into(), Some(&earlier)).spec.image, "a");
+    }
+}

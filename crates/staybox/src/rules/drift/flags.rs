@@ -1,0 +1,87 @@
+//! A spec in the words of the command line.
+
+use crate::model::spec::{Field, Mount, Spec};
+use crate::settings::Settings;
+
+pub(super) const SINGLE_VALUED: [Field; 8] = [
+    Field::Image,
+    Field::Network,
+    Field::User,
+    Field::Cpus,
+    Field::Memory,
+    Field::Pids,
+    Field::Runtime,
+    Field::Gpus,
+];
+
+pub(super) fn name(field: Field) -> &'static str {
+    match field {
+        Field::Image => "image",
+        Field::Mounts => "mount",
+        Field::Network => "network",
+        Field::User => "user",
+        Field::Cpus => "cpus",
+        Field::Memory => "memory",
+        Field::Pids => "pids",
+        Field::Runtime => "runtime",
+        Field::Gpus => "gpus",
+    }
+}
+
+/// The value of one of [`SINGLE_VALUED`], as its flag takes it.
+pub(super) fn value(spec: &Spec, field: Field) -> Option<String> {
+    match field {
+        Field::Image => Some(spec.image.clone()),
+        Field::Mounts => None,
+        Field::Network => Some(spec.network.clone()),
+        Field::User => spec.user.clone(),
+        Field::Cpus => spec.limits.millicpus.map(|milli| (milli as f64 / 1000.0).to_string()),
+        Field::Memory => spec.limits.memory_bytes.map(size),
+        Field::Pids => spec.limits.pids.map(|pids| pids.to_string()),
+        Field::Runtime => spec.runtime.clone(),
+        Field::Gpus => spec.gpus.clone(),
+    }
+}
+
+fn size(bytes: u64) -> String {
+    let units = [(30, "g"), (20, "m"), (10, "k")];
+    match units.into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift) {
+        Some((shift, unit)) => format!("{}{unit}", bytes >> shift),
+        None => format!("{bytes}b"),
+    }
+}
+
+/// The `staybox reset` command that makes the task's sandbox as these settings ask. `given` are
+/// the flags of the call, of which it repeats those that say where the sandbox is.
+pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> String {
+    let mut words = vec!["staybox reset".to_owned()];
+    words.extend(settings.hermes.as_ref().map(|_| "--hermes".to_owned()));
+    let was_given = |name: &str| given.iter().rfind(|(key, _)| key == name);
+    words.extend(["engine", "owner"].into_iter().filter_map(was_given).map(|(k, v)| flag(k, v)));
+    for (name, value) in
+        [("profile", &settings.identity.profile), ("task", &settings.identity.task)]
+    {
+        if value != "default" || was_given(name).is_some() {
+            words.push(flag(name, value));
+        }
+    }
+    for &field in &settings.flagged {
+        let asked_mounts = settings.spec.mounts.iter().filter(|mount| !mount.incidental);
+        let values = match field {
+            Field::Mounts => asked_mounts.map(Mount::to_flag).collect(),
+            // Only a limit can be unset by a flag.
+            _ => vec![value(&settings.spec, field).unwrap_or_else(|| "0".to_owned())],
+        };
+        words.extend(values.iter().map(|value| flag(name(field), value)));
+    }
+    crate::base::error::printable(&words.join(" "))
+}
+
+/// A flag and its value, as a shell has to be given them.
+fn flag(name: &str, value: &str) -> String {
+    let separator = if value.starts_with('-') { '=' } else { ' ' };
+    if value.chars().all(|c| c.is_ascii_alphanumeric() || "@%+=:,./_-".contains(c)) {
+        return format!("--{name}{separator}{value}");
+    }
+    format!("--{name}{separator}'{}'", value.replace('\'', r"'\''"))
+}

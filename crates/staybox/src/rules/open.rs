@@ -1,0 +1,117 @@
+//! Pure: what to do with the containers that were found for an identity.
+
+use crate::model::container::Phase;
+use crate::model::instance::{Kind, Sighting};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step<'a> {
+    Attach(&'a Sighting),
+    Unpause(&'a Sighting),
+    Start(&'a Sighting),
+    /// It holds the name but can never run again: remove it, unforced.
+    Discard(&'a Sighting),
+    Wait(&'a Sighting),
+    Create,
+}
+
+impl<'a> Step<'a> {
+    pub fn subject(self) -> Option<&'a Sighting> {
+        match self {
+            Self::Attach(it)
+            | Self::Unpause(it)
+            | Self::Start(it)
+            | Self::Discard(it)
+            | Self::Wait(it) => Some(it),
+            Self::Create => None,
+        }
+    }
+}
+
+/// The next step, and why.
+pub(crate) fn decide(found: &[Sighting], can_restart: bool) -> (Step<'_>, &'static str) {
+    let Some(chosen) = found.iter().filter(|it| is_candidate(it)).max_by_key(|it| rank(it)) else {
+        return (Step::Create, "create it, since it has no container");
+    };
+    match chosen.container.phase {
+        Phase::Running => (Step::Attach(chosen), "attach, since it is running"),
+        Phase::Paused => (Step::Unpause(chosen), "unpause it, and attach"),
+        Phase::Created => (Step::Start(chosen), "start it, since it was never started"),
+        Phase::Exited(_) if can_restart => (Step::Start(chosen), "wake it, with its files"),
+        Phase::Exited(_) => (Step::Discard(chosen), "replace it, since it cannot be restarted"),
+        Phase::Dead => (Step::Discard(chosen), "replace it, since it is dead"),
+        Phase::Removing => (Step::Wait(chosen), "wait until it is gone, then create it"),
+        Phase::Unsettled => (Step::Wait(chosen), "wait, since it is changing state"),
+    }
+}
+
+fn is_candidate(sighting: &Sighting) -> bool {
+    // One of Hermes's does not hold our name, so there is no need to wait for it to go.
+    let is_going = matches!(sighting.container.phase, Phase::Dead | Phase::Removing);
+    sighting.kind == Kind::Persistent || (sighting.is_reusable() && !is_going)
+}
+
+/// Ours first, then a live one, then the one in use so far, then the newest. The id makes every
+/// opener choose alike.
+fn rank(it: &Sighting) -> impl Ord {
+    let (ours, adopted) = (it.kind == Kind::Persistent, it.kind == Kind::Adopted);
+    (ours, it.is_live(), adopted, it.container.created, &it.container.id)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::instance::arbitrary::{seeded, sighting};
+
+    fn sightings() -> impl Strategy<Value = Vec<Sighting>> {
+        prop::collection::vec(sighting(), 0..5)
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_live_container_is_used_and_never_started_or_discarded(found in sightings(), restarts: bool) {
+            match decide(&found, restarts).0 {
+                Step::Attach(it) => prop_assert_eq!(it.container.phase, Phase::Running),
+                Step::Unpause(it) => prop_assert_eq!(it.container.phase, Phase::Paused),
+                Step::Start(it) | Step::Discard(it) | Step::Wait(it) => prop_assert!(!it.is_live()),
+                Step::Create => prop_assert!(!found.iter().any(|it| it.is_reusable() && it.is_live())),
+            }
+        }
+
+        #[test]
+        fn nothing_that_could_be_woken_is_discarded(found in sightings()) {
+            if let Step::Discard(it) = decide(&found, true).0 {
+                prop_assert_eq!(it.container.phase, Phase::Dead);
+            }
+        }
+
+        #[test]
+        fn ours_wins_and_private_or_set_aside_ones_are_never_chosen(found in sightings(), restarts: bool) {
+            let chosen = decide(&found, restarts).0.subject();
+            prop_assert!(chosen.is_none_or(Sighting::is_reusable));
+            if found.iter().any(|it| it.kind == Kind::Persistent) {
+                prop_assert_eq!(chosen.map(|it| it.kind), Some(Kind::Persistent));
+            }
+        }
+
+        #[test]
+        fn among_hermes_containers_a_live_one_wins_then_the_newest(mut found in sightings()) {
+            found.iter_mut().for_each(|it| it.kind = Kind::Stock);
+            if let Some(chosen) = decide(&found, true).0.subject() {
+                for other in found.iter().filter(|it| is_candidate(it)) {
+                    let order = |it: &Sighting| (it.is_live(), it.container.created);
+                    prop_assert!(order(chosen) >= order(other));
+                }
+            }
+        }
+
+        #[test]
+        fn every_opener_chooses_alike(found in sightings(), restarts: bool) {
+            let reversed: Vec<_> = found.iter().rev().cloned().collect();
+            prop_assert_eq!(decide(&found, restarts), decide(&reversed, restarts));
+        }
+    }
+}

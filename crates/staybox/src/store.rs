@@ -1,0 +1,3 @@
+//! What is kept on the host.
+
+pub(crate) mod state_directory;

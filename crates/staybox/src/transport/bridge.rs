@@ -1,0 +1,63 @@
+//! The bridge: an engine exec whose stdio is relayed to the guest. It works on every engine.
+
+use std::time::Duration;
+
+use staybox_protocol::Role;
+use staybox_protocol::layout::{BRIDGE, ServeArgs, UPLOADED_GUEST};
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wait::DEADLINE;
+use crate::engine::Engine;
+use crate::model::container::Container;
+use crate::model::instance::{Kind, Sighting};
+use crate::transport::connection::{Connection, Transport};
+
+/// An exec on a loaded engine can take seconds.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Connects to the guest that runs in a container.
+pub(crate) async fn connect(
+    engine: &dyn Engine,
+    sighting: &Sighting,
+    role: Role,
+) -> Result<Connection> {
+    // The running guest's own binary: it is the right version, and cannot have been deleted.
+    let program = match sighting.kind {
+        Kind::Stock | Kind::Adopted => UPLOADED_GUEST,
+        _ => "/proc/1/exe",
+    };
+    exec(engine, &sighting.container, &[program, BRIDGE], role).await
+}
+
+/// Connects to a container that another tool made, first starting a guest if none runs there.
+pub(crate) async fn connect_adopted(
+    engine: &dyn Engine,
+    container: &Container,
+    serve: &ServeArgs,
+    role: Role,
+) -> Result<Connection> {
+    let arguments = serve.to_args();
+    let argv: Vec<_> =
+        [UPLOADED_GUEST].into_iter().chain(arguments.iter().map(|it| &**it)).collect();
+    exec(engine, container, &argv, role).await
+}
+
+async fn exec(
+    engine: &dyn Engine,
+    container: &Container,
+    argv: &[&str],
+    role: Role,
+) -> Result<Connection> {
+    let unreachable = |cause: String| {
+        Error::new(ErrorKind::Lost, format!("cannot reach the guest in {}", container.name))
+            .caused_by(cause)
+            .with_hint("`staybox stop --force` ends its processes, and the next command wakes it")
+    };
+    let pipe = engine.exec(container, argv).await?;
+    let pipe = pipe.ok_or_else(|| unreachable("the container is not running".to_owned()))?;
+    // A cluster answers before its node has launched anything, and asking a busy node again only
+    // adds to its load.
+    let patience = if engine.can_restart() { PATIENCE } else { DEADLINE };
+    let greeted = Connection::greet(pipe, Transport::Bridge, role, patience).await;
+    greeted.map_err(|error| unreachable(error.to_string()))
+}

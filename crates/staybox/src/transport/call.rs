@@ -1,0 +1,99 @@
+//! One request to a guest, from the host's side.
+
+use staybox_protocol::{Inbox, Item, Reply, Request, Sender, Stream, WireError};
+use tokio::time::timeout;
+
+use crate::api::sandbox::Sandbox;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wait::DEADLINE;
+use crate::transport::connection::{Connection, Lease};
+
+/// More notices than this on one call are noise, or an attack on the caller's log.
+const MAX_NOTICES: usize = 100;
+
+/// A request under way. Dropping it, and every clone of its sender, cancels the request.
+pub(crate) struct Call {
+    pub sender: Sender,
+    inbox: Inbox,
+    notices: usize,
+    _lease: Lease,
+    /// Absent when the lifecycle itself asks.
+    sandbox: Option<Sandbox>,
+}
+
+impl Call {
+    pub fn start(
+        connection: &Connection,
+        request: &Request,
+        sandbox: Option<Sandbox>,
+    ) -> Result<Self> {
+        let lease = connection.lease();
+        let Stream { sender, inbox, .. } = connection.opener.open(request).map_err(|limit| {
+            Error::new(ErrorKind::InvalidInput, limit)
+                .with_hint("pass large data on stdin or in a file, and fewer calls at a time")
+        })?;
+        Ok(Self { sender, inbox, notices: 0, _lease: lease, sandbox })
+    }
+
+    /// The next item. A failure or a lost sandbox is an error. Cancel safe.
+    pub async fn next(&mut self) -> Result<Item> {
+        loop {
+            match self.inbox.next().await {
+                Some(Item::Reply(Reply::Failed(failure))) => {
+                    return Err(Error::from_guest(failure));
+                }
+                Some(Item::Reply(Reply::Notice(text))) => {
+                    self.notices += 1;
+                    if let Some(sandbox) =
+                        self.sandbox.as_ref().filter(|_| self.notices <= MAX_NOTICES)
+                    {
+                        sandbox.notifier().warn(text);
+                    }
+                }
+                Some(item) => return Ok(item),
+                None => return Err(self.why_it_ended()),
+            }
+        }
+    }
+
+    /// The next item, which must be a reply, and come in time.
+    pub async fn reply(&mut self) -> Result<Reply> {
+        match timeout(DEADLINE, self.next()).await.map_err(|_| silent())?? {
+            Item::Reply(reply) => Ok(reply),
+            Item::Data(..) | Item::Eof => Err(self.unexpected()),
+        }
+    }
+
+    /// The error for an item that has no place in the answer.
+    pub fn unexpected(&self) -> Error {
+        broke_protocol(WireError::Violation("the answer does not fit the request"))
+    }
+
+    fn why_it_ended(&self) -> Error {
+        if let Some(Err(closed)) = self.sandbox.as_ref().map(Sandbox::ensure_open) {
+            return closed;
+        }
+        match self.inbox.connection_error() {
+            Some(WireError::Silent) => silent(),
+            Some(WireError::Closed) => Error::new(
+                ErrorKind::Lost,
+                "the sandbox stopped, or the connection to it was lost, in the middle of the call",
+            )
+            .with_hint("the call was not repeated, and may have done part of its work; the next one reopens the sandbox"),
+            Some(violation) => broke_protocol(violation),
+            None => Error::new(ErrorKind::Lost, "the sandbox ended the call early"),
+        }
+    }
+}
+
+pub(crate) fn silent() -> Error {
+    let seconds = DEADLINE.as_secs();
+    Error::new(ErrorKind::TimedOut, format!("the sandbox has not answered for {seconds} s"))
+        .with_hint("it may be paused or overloaded: see `staybox status`")
+}
+
+fn broke_protocol(cause: WireError) -> Error {
+    Error::new(ErrorKind::Protocol, "the sandbox broke the protocol")
+        .caused_by(cause)
+        .with_hint("`staybox reset --force` replaces it, and keeps its workspace")
+}

@@ -12,9 +12,9 @@ use crate::api::manager::{Manager, RemoveOptions, Status};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
-use crate::lifecycle::background::{self, Chore};
+use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
-use crate::lifecycle::open::{self, Occasion, Opened};
+use crate::lifecycle::open::{self, Intent, Opened};
 use crate::lifecycle::{reap, stop};
 use crate::model::container::{Container, Phase};
 use crate::model::spec::HOST_USER;
@@ -81,7 +81,7 @@ impl Drop for KeepAwake {
 impl Builder {
     /// Opens the task's sandbox, creating or waking it if need be.
     pub async fn open(&self) -> Result<Sandbox> {
-        Sandbox::open(Context::new(self)?, Occasion::First).await
+        Sandbox::open(Context::new(self)?, Intent::Open).await
     }
 }
 
@@ -91,8 +91,8 @@ impl Sandbox {
         Builder::default()
     }
 
-    pub(crate) async fn open(context: Context, occasion: Occasion) -> Result<Self> {
-        let opened = open::open(&context, occasion).await?;
+    pub(crate) async fn open(context: Context, intent: Intent) -> Result<Self> {
+        let opened = open::open(&context, intent).await?;
         Ok(Self::holding(context, opened))
     }
 
@@ -267,7 +267,7 @@ impl Sandbox {
         lost.close().await;
         let (context, old) = (&self.0.context, self.held().container.clone());
         release(&old);
-        let opened = open::open(context, Occasion::Healing(old.id))
+        let opened = open::open(context, Intent::Reconnect(old.id))
             .await
             .inspect_err(|error| turn.failed_heal = Some((Instant::now(), error.clone())))?;
         take_charge(context, &opened);
@@ -301,7 +301,7 @@ fn take_charge(context: &Context, opened: &Opened) {
         let (context, container) = (context.clone(), opened.container.clone());
         background::owe(&opened.container.name, move || {
             let work = |context| async move { tear_down(&context, &container).await };
-            background::spawn(Chore::Teardown, context, work);
+            background::spawn(Cleanup::Teardown, context, work);
         });
     }
 }

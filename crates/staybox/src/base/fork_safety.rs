@@ -54,7 +54,7 @@ thread_local! {
 fn watch_for_forks() {
     extern "C" fn before() {
         let _ = HELD.try_with(|held| {
-            let _others = Box::new((reap::swept(), background::ledger()));
+            let _others = Box::new((reap::swept(), background::pending()));
             held.replace(Some(Locks { unshared: unshared(), _others }))
         });
     }

@@ -11,12 +11,12 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// Pauses that grow with the time already waited, up to a deadline.
-pub(crate) struct Patience {
+pub(crate) struct Backoff {
     began: Instant,
     limit: Duration,
 }
 
-impl Patience {
+impl Backoff {
     pub fn new(limit: Duration) -> Self {
         Self { began: Instant::now(), limit }
     }

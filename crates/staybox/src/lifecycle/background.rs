@@ -11,75 +11,75 @@ use std::time::{Duration, Instant};
 use crate::base::error::Result;
 use crate::lifecycle::context::Context;
 
-const TEARDOWN_PATIENCE: Duration = Duration::from_secs(15);
-const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
+const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(15);
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Chore {
+pub(crate) enum Cleanup {
     Teardown,
     Sweep,
 }
 
 type Duty = Box<dyn FnOnce() + Send>;
 
-pub(crate) struct Ledger {
-    /// A forked child has a copy of its parent's ledger, and must act on none of it.
+pub(crate) struct Pending {
+    /// A forked child has a copy of its parent's pending, and must act on none of it.
     process: u32,
-    running: Vec<Chore>,
+    running: Vec<Cleanup>,
     /// What to start at exit, for handles that were never closed or dropped.
     duties: BTreeMap<String, Duty>,
     /// When to give up on the sweep, once someone has begun to wait for it.
     sweep_deadline: Option<Instant>,
 }
 
-impl Ledger {
+impl Pending {
     const fn new(process: u32) -> Self {
         Self { process, running: Vec::new(), duties: BTreeMap::new(), sweep_deadline: None }
     }
 }
 
-static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new(0));
-static CHORE_ENDED: Condvar = Condvar::new();
+static PENDING: Mutex<Pending> = Mutex::new(Pending::new(0));
+static CLEANUP_ENDED: Condvar = Condvar::new();
 
-pub(crate) fn ledger() -> MutexGuard<'static, Ledger> {
-    let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
-    if ledger.process != std::process::id() {
-        std::mem::forget(std::mem::replace(&mut *ledger, Ledger::new(std::process::id())));
+pub(crate) fn pending() -> MutexGuard<'static, Pending> {
+    let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
+    if pending.process != std::process::id() {
+        std::mem::forget(std::mem::replace(&mut *pending, Pending::new(std::process::id())));
     }
-    ledger
+    pending
 }
 
 /// Counts as running until it is dropped, even by a panic or a thread that never started.
-struct Running(Chore);
+struct Running(Cleanup);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let mut ledger = ledger();
-        if let Some(index) = ledger.running.iter().position(|chore| *chore == self.0) {
-            ledger.running.swap_remove(index);
+        let mut pending = pending();
+        if let Some(index) = pending.running.iter().position(|cleanup| *cleanup == self.0) {
+            pending.running.swap_remove(index);
         }
-        CHORE_ENDED.notify_all();
+        CLEANUP_ENDED.notify_all();
     }
 }
 
 /// Starts `work` beside the caller. Its error is logged.
 pub(crate) fn spawn<F: Future<Output = Result<()>>>(
-    chore: Chore,
+    cleanup: Cleanup,
     context: Context,
     work: impl FnOnce(Context) -> F + Send + 'static,
 ) {
     wait_at_exit();
-    ledger().running.push(chore);
-    let running = Running(chore);
+    pending().running.push(cleanup);
+    let running = Running(cleanup);
     let run = move || {
         let _running = running;
         let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else {
             return;
         };
-        match (runtime.block_on(async { work(context.detached()?).await }), chore) {
+        match (runtime.block_on(async { work(context.detached()?).await }), cleanup) {
             (Ok(()), _) => {}
-            (Err(error), Chore::Sweep) => tracing::info!("the sweep failed: {error}"),
-            (Err(error), Chore::Teardown) => tracing::warn!("a teardown failed: {error}"),
+            (Err(error), Cleanup::Sweep) => tracing::info!("the sweep failed: {error}"),
+            (Err(error), Cleanup::Teardown) => tracing::warn!("a teardown failed: {error}"),
         }
     };
     if let Err(error) = std::thread::Builder::new().name("staybox".into()).spawn(run) {
@@ -90,19 +90,19 @@ pub(crate) fn spawn<F: Future<Output = Result<()>>>(
 /// Has `duty` done when the process exits, unless it is taken back first.
 pub(crate) fn owe(name: &str, duty: impl FnOnce() + Send + 'static) {
     wait_at_exit();
-    ledger().duties.insert(name.to_owned(), Box::new(duty));
+    pending().duties.insert(name.to_owned(), Box::new(duty));
 }
 
 /// `None` if it was taken already, or belongs to the process that this one was forked from.
 pub(crate) fn take_back(name: &str) -> Option<Duty> {
-    ledger().duties.remove(name)
+    pending().duties.remove(name)
 }
 
 fn wait_at_exit() {
     extern "C" fn at_exit() {
-        let duties = std::mem::take(&mut ledger().duties);
+        let duties = std::mem::take(&mut pending().duties);
         duties.into_values().for_each(|duty| duty());
-        wait(TEARDOWN_PATIENCE);
+        wait(TEARDOWN_TIMEOUT);
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: `at_exit` takes no arguments, and lives as long as this library is loaded.
@@ -111,22 +111,23 @@ fn wait_at_exit() {
 
 fn wait(limit: Duration) -> bool {
     let began = Instant::now();
-    let mut ledger = ledger();
-    let sweep_deadline = *ledger.sweep_deadline.get_or_insert(began + SWEEP_PATIENCE);
+    let mut pending = pending();
+    let sweep_deadline = *pending.sweep_deadline.get_or_insert(began + SWEEP_TIMEOUT);
     loop {
-        let tearing_down = ledger.running.contains(&Chore::Teardown);
+        let tearing_down = pending.running.contains(&Cleanup::Teardown);
         let mut left = limit.saturating_sub(began.elapsed());
         if !tearing_down {
             left = left.min(sweep_deadline.saturating_duration_since(Instant::now()));
         }
-        if ledger.running.is_empty() {
-            ledger.sweep_deadline = None;
+        if pending.running.is_empty() {
+            pending.sweep_deadline = None;
             return true;
         }
         if left.is_zero() {
             return !tearing_down;
         }
-        ledger = CHORE_ENDED.wait_timeout(ledger, left).unwrap_or_else(PoisonError::into_inner).0;
+        pending =
+            CLEANUP_ENDED.wait_timeout(pending, left).unwrap_or_else(PoisonError::into_inner).0;
     }
 }
 
@@ -135,7 +136,7 @@ fn wait(limit: Duration) -> bool {
 ///
 /// A process does this by itself as it exits, for 15 s at most.
 pub async fn wait_for_cleanup(timeout: Duration) -> bool {
-    if ledger().running.is_empty() {
+    if pending().running.is_empty() {
         return true;
     }
     tokio::task::spawn_blocking(move || wait(timeout)).await.unwrap_or(false)

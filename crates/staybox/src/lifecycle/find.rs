@@ -5,35 +5,35 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use crate::base::error::Result;
 use crate::lifecycle::context::Context;
 use crate::model::container::{Container, Workspace};
-use crate::model::instance::{Kind, Scope, Sighting};
+use crate::model::instance::{Instance, Kind, Scope};
 use crate::model::labels::{Filter, Record};
 
 /// How many calls a survey or a sweep has under way, so that it leaves the engine to others.
 pub(crate) const CONCURRENCY: usize = 4;
 
 /// Every container in the scope.
-pub(crate) async fn containers(context: &Context, scope: &Scope<'_>) -> Result<Vec<Sighting>> {
+pub(crate) async fn containers(context: &Context, scope: &Scope<'_>) -> Result<Vec<Instance>> {
     let filter = Filter::ours(scope.owner, scope.profile, scope.task);
     let listed = context.engine.list(&filter.pairs()).await?;
-    let mut found: Vec<_> = listed.into_iter().filter_map(|it| Sighting::of(it, scope)).collect();
-    found.retain(|sighting| sighting.kind != Kind::Stock);
-    found.extend(stock_containers(context, scope).await?);
+    let mut found: Vec<_> = listed.into_iter().filter_map(|it| Instance::of(it, scope)).collect();
+    found.retain(|instance| instance.kind != Kind::Foreign);
+    found.extend(foreign_containers(context, scope).await?);
     Ok(found)
 }
 
 /// The containers in the scope that stock Hermes made, with their details.
-pub(crate) async fn stock_containers(
+pub(crate) async fn foreign_containers(
     context: &Context,
     scope: &Scope<'_>,
-) -> Result<Vec<Sighting>> {
+) -> Result<Vec<Instance>> {
     if scope.hermes.is_none() {
         return Ok(Vec::new());
     }
     let listed = context.engine.list(&Filter::hermes(scope.profile, scope.task).pairs()).await?;
-    let stock = listed.into_iter().filter_map(|container| Sighting::of(container, scope));
+    let stock = listed.into_iter().filter_map(|container| Instance::of(container, scope));
     let refreshed: Vec<_> = stock
-        .filter(|sighting| sighting.kind == Kind::Stock)
-        .map(|sighting| async move { refresh(context, scope, &sighting.container).await })
+        .filter(|instance| instance.kind == Kind::Foreign)
+        .map(|instance| async move { refresh(context, scope, &instance.container).await })
         .collect();
     let found: Vec<_> = stream::iter(refreshed).buffered(CONCURRENCY).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
@@ -44,18 +44,19 @@ pub(crate) async fn refresh(
     context: &Context,
     scope: &Scope<'_>,
     container: &Container,
-) -> Result<Option<Sighting>> {
+) -> Result<Option<Instance>> {
     let Some(mut container) = context.engine.refresh(container).await? else { return Ok(None) };
     if scope.hermes.is_some() {
         resolve_mount_sources(&mut container);
     }
-    Ok(Sighting::of(container, scope).map(|mut sighting| {
+    Ok(Instance::of(container, scope).map(|mut instance| {
         // Labels cannot be added to a container, so an adoption is noted on the host.
-        let memo = || context.state.task(&sighting.identity.container_name()).memo();
-        if sighting.kind == Kind::Stock && memo().is_some_and(|it| it.id == sighting.container.id) {
-            sighting.kind = Kind::Adopted;
+        let memo = || context.state.task(&instance.identity.container_name()).memo();
+        if instance.kind == Kind::Foreign && memo().is_some_and(|it| it.id == instance.container.id)
+        {
+            instance.kind = Kind::Adopted;
         }
-        sighting
+        instance
     }))
 }
 

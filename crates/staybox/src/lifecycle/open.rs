@@ -18,13 +18,13 @@ pub(crate) use self::mounts::check_mounts;
 use self::start::SetAside;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notice;
-use crate::base::wait::{DEADLINE, Patience};
+use crate::base::wait::{Backoff, DEADLINE};
 use crate::engine::Removal;
 use crate::lifecycle::context::Context;
 use crate::lifecycle::find;
 use crate::model::container::Container;
 use crate::model::identity::random_suffix;
-use crate::model::instance::{Kind, Scope, Sighting};
+use crate::model::instance::{Instance, Kind, Scope};
 use crate::model::labels::Recipe;
 use crate::rules::drift;
 use crate::rules::open::{Step, decide};
@@ -33,7 +33,7 @@ use crate::transport::connection::{Connection, PROMPT};
 use crate::transport::link;
 
 /// How long to queue behind another opener. After that both go ahead, and the engine decides.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A sandbox that is ready for requests.
 pub(crate) struct Opened {
@@ -46,10 +46,10 @@ pub(crate) struct Opened {
 }
 
 /// Why a sandbox is being opened.
-pub(crate) enum Occasion {
-    First,
+pub(crate) enum Intent {
+    Open,
     /// A handle lost its connection to the container with this id.
-    Healing(String),
+    Reconnect(String),
     /// The task's containers were just removed, under this lock, to make way for this recipe.
     Reset {
         recipe: Box<Recipe>,
@@ -68,12 +68,12 @@ const LOOK_AGAIN: Result<Progress> = Ok(Progress::LookAgain(None));
 
 struct Opening<'a> {
     context: &'a Context,
-    occasion: Occasion,
+    intent: Intent,
     name: String,
     directory: TaskDirectory,
     role: Role,
     lock: Option<TaskLock>,
-    patience: Patience,
+    backoff: Backoff,
     /// The last container's recipe, once that container has been removed to make way.
     inherited: Option<Recipe>,
     /// The id of the container that the task had before, if it is known to have had one.
@@ -88,26 +88,26 @@ struct Opening<'a> {
     started: bool,
 }
 
-pub(crate) async fn open(context: &Context, mut occasion: Occasion) -> Result<Opened> {
+pub(crate) async fn open(context: &Context, mut intent: Intent) -> Result<Opened> {
     let settings = &context.settings;
     let mut name = settings.identity.container_name();
     let mut role = Role::User(context.idle_policy());
     if !settings.persistent {
         (name, role) = (format!("{name}-{}", random_suffix()), Role::Owner);
     }
-    let (inherited, lock, previous) = match &mut occasion {
-        Occasion::First => (None, None, None),
-        Occasion::Healing(id) => (None, None, Some(id.clone())),
-        Occasion::Reset { recipe, lock, .. } => (Some((**recipe).clone()), lock.take(), None),
+    let (inherited, lock, previous) = match &mut intent {
+        Intent::Open => (None, None, None),
+        Intent::Reconnect(id) => (None, None, Some(id.clone())),
+        Intent::Reset { recipe, lock, .. } => (Some((**recipe).clone()), lock.take(), None),
     };
     let mut opening = Opening {
         context,
-        occasion,
+        intent,
         directory: context.state.task(&name),
         name,
         role,
         lock,
-        patience: Patience::new(DEADLINE),
+        backoff: Backoff::new(DEADLINE),
         inherited,
         previous,
         reconciled: None,
@@ -141,14 +141,14 @@ impl Opening<'_> {
     /// Uses the link if it answers. If not, takes the lock, unless whoever holds it gets the
     /// link working meanwhile.
     async fn link_or_lock(&mut self) -> Option<Opened> {
-        let patience = Patience::new(LOCK_PATIENCE);
+        let backoff = Backoff::new(LOCK_TIMEOUT);
         while self.lock.is_none() {
             if let Some(opened) = self.attach_by_link_alone().await {
                 return Some(opened);
             }
             match self.directory.try_lock() {
                 Ok(Some(lock)) => self.lock = Some(lock),
-                Ok(None) if patience.pause().await => {}
+                Ok(None) if backoff.pause().await => {}
                 Ok(None) | Err(_) => break,
             }
         }
@@ -171,17 +171,17 @@ impl Opening<'_> {
     }
 
     async fn ask_the_engine(&mut self) -> Result<Opened> {
-        if matches!(self.occasion, Occasion::First) {
+        if matches!(self.intent, Intent::Open) {
             self.previous = self.directory.memo().map(|memo| memo.id);
         }
-        self.patience.renew();
+        self.backoff.renew();
         let mut last_reason = None;
         loop {
             match self.take_one_step().await? {
                 Progress::Opened(opened) => return Ok(*opened),
                 Progress::LookAgain(reason) => last_reason = reason.or(last_reason),
             }
-            if !self.patience.pause().await {
+            if !self.backoff.pause().await {
                 return Err(last_reason.unwrap_or_else(|| self.never_settled()));
             }
         }
@@ -218,7 +218,7 @@ impl Opening<'_> {
     }
 
     /// Removes a container that does not run, keeping what sticks to its task.
-    async fn make_way(&mut self, old: &Sighting) -> Result<Removal> {
+    async fn make_way(&mut self, old: &Instance) -> Result<Removal> {
         let removal =
             self.context.engine.remove(&old.container, old.kind == Kind::Ephemeral).await?;
         if removal != Removal::Refused && old.kind != Kind::Ephemeral {
@@ -227,7 +227,7 @@ impl Opening<'_> {
         Ok(removal)
     }
 
-    fn succeed(&mut self, old: &Sighting) {
+    fn succeed(&mut self, old: &Instance) {
         self.inherited = recorded_recipe(&self.directory, old).or(Some(Recipe::default()));
         if old.container.phase != crate::model::container::Phase::Created {
             self.previous = Some(old.container.id.clone());
@@ -235,7 +235,7 @@ impl Opening<'_> {
     }
 
     fn announce_replacement(&self, opened: &Opened) {
-        let is_news = self.started || matches!(self.occasion, Occasion::Healing(_));
+        let is_news = self.started || matches!(self.intent, Intent::Reconnect(_));
         if is_news && self.previous.as_ref().is_some_and(|id| *id != opened.container.id) {
             let kept = if self.context.settings.persistent { "workspace" } else { "mounts" };
             self.context.notifier.send(Notice::Replaced(format!(
@@ -252,34 +252,34 @@ impl Opening<'_> {
 }
 
 /// The containers that could be the task's sandbox.
-pub(crate) async fn look(context: &Context, name: &str, may_adopt: bool) -> Result<Vec<Sighting>> {
+pub(crate) async fn look(context: &Context, name: &str, may_adopt: bool) -> Result<Vec<Instance>> {
     let scope = Scope::task(&context.settings);
     match context.engine.find(name).await? {
-        Some(container) => Sighting::of(container, &scope).map(|it| vec![it]).ok_or_else(|| {
+        Some(container) => Instance::of(container, &scope).map(|it| vec![it]).ok_or_else(|| {
             Error::new(
                 ErrorKind::Engine,
                 format!("the container {name} is not this task's sandbox"),
             )
             .with_hint("if a newer staybox made it, upgrade; if not, rename or remove it")
         }),
-        None if may_adopt => find::stock_containers(context, &scope).await,
+        None if may_adopt => find::foreign_containers(context, &scope).await,
         None => Ok(Vec::new()),
     }
 }
 
 /// What a container is recorded to be. The host's memo is newer than the label, if it is about
 /// the same container.
-pub(crate) fn recorded_recipe(directory: &TaskDirectory, sighting: &Sighting) -> Option<Recipe> {
-    let memo = directory.memo().filter(|memo| memo.id == sighting.container.id);
-    memo.map(|memo| memo.recipe).or_else(|| Some(sighting.record.as_ref()?.recipe.clone()))
+pub(crate) fn recorded_recipe(directory: &TaskDirectory, instance: &Instance) -> Option<Recipe> {
+    let memo = directory.memo().filter(|memo| memo.id == instance.container.id);
+    memo.map(|memo| memo.recipe).or_else(|| Some(instance.record.as_ref()?.recipe.clone()))
 }
 
 /// Takes the task's lock for an operation other than opening, if it can be had in time.
 pub(crate) async fn lock(directory: &TaskDirectory) -> Option<TaskLock> {
-    let patience = Patience::new(LOCK_PATIENCE);
+    let backoff = Backoff::new(LOCK_TIMEOUT);
     loop {
         match directory.try_lock() {
-            Ok(None) if patience.pause().await => {}
+            Ok(None) if backoff.pause().await => {}
             outcome => return outcome.ok().flatten(),
         }
     }

@@ -10,12 +10,12 @@ use serde::Serialize;
 
 use crate::base::error::Result;
 use crate::engine::Removal;
-use crate::lifecycle::background::{self, Chore};
+use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
 use crate::lifecycle::find;
 use crate::lifecycle::open::Opened;
-use crate::model::instance::{Scope, Sighting};
-use crate::rules::reap::{Ages, Fate, verdict};
+use crate::model::instance::{Instance, Scope};
+use crate::rules::reap::{Action, Ages, verdict};
 
 /// How to [`reap`](crate::Manager::reap).
 #[derive(Clone, Copy, Debug, Default)]
@@ -90,7 +90,7 @@ pub(crate) fn sweep_if_due(context: &Context, opened: &Opened) {
         return;
     }
     let spared = opened.container.id.clone();
-    background::spawn(Chore::Sweep, context.clone(), |context| async move {
+    background::spawn(Cleanup::Sweep, context.clone(), |context| async move {
         // Noted first, so that the next commands do not all start sweeps of their own.
         let _ = context.state.note_sweep(&context.settings.identity);
         let report = sweep(&context, ReapOptions::default(), Some(&spared)).await?;
@@ -111,7 +111,7 @@ pub(crate) async fn sweep(
     let ages = options.max_age.map_or(Ages::new(settings.lifetime, settings.retention), Ages::both);
     let found = find::containers(context, scope).await?;
     // Live containers need no clock, and asking for the time is not free.
-    let now = match found.iter().all(Sighting::is_live) {
+    let now = match found.iter().all(Instance::is_live) {
         true => Timestamp::UNIX_EPOCH,
         false => context.engine.now().await?,
     };
@@ -140,13 +140,13 @@ pub(crate) async fn sweep(
 async fn judge(
     context: &Context,
     scope: &Scope<'_>,
-    listed: &Sighting,
+    listed: &Instance,
     now: Timestamp,
     ages: Ages,
     dry_run: bool,
 ) -> Result<Option<(bool, String)>> {
     let first = verdict(listed, now, ages);
-    if matches!(first.fate, Fate::Keep | Fate::KeepFor(_)) {
+    if matches!(first.action, Action::Keep | Action::KeepFor(_)) {
         return Ok(Some((false, first.reason)));
     }
     // The list may be old by now, and the container may have been used since.
@@ -154,8 +154,8 @@ async fn judge(
         return Ok(None);
     };
     let verdict = verdict(&it, now, ages);
-    if verdict.fate != Fate::Remove || dry_run {
-        return Ok(Some((verdict.fate == Fate::Remove, verdict.reason)));
+    if verdict.action != Action::Remove || dry_run {
+        return Ok(Some((verdict.action == Action::Remove, verdict.reason)));
     }
     Ok(match context.engine.remove(&it.container, false).await? {
         Removal::Removed => Some((true, verdict.reason)),

@@ -5,24 +5,24 @@ use std::time::Duration;
 use staybox_protocol::{Reply, Request, Role, StopWhen};
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::wait::{DEADLINE, Patience};
+use crate::base::wait::{Backoff, DEADLINE};
 use crate::engine::{Engine, Removal};
 use crate::lifecycle::context::Context;
 use crate::model::container::{Container, Phase};
-use crate::model::instance::{Kind, Sighting};
+use crate::model::instance::{Instance, Kind};
 use crate::transport::call::Call;
 use crate::transport::connection::Connection;
 use crate::transport::{bridge, link};
 
-const LINK_PATIENCE: Duration = Duration::from_secs(2);
+const LINK_TIMEOUT: Duration = Duration::from_secs(2);
 /// A guest takes up to 3 s to stop, and the engine a moment to notice.
 const WAY_OUT: Duration = Duration::from_secs(5);
 
 /// Connects to a running guest without counting as use.
-pub(crate) async fn observe(context: &Context, it: &Sighting) -> Result<Connection> {
+pub(crate) async fn observe(context: &Context, it: &Instance) -> Result<Connection> {
     let directory = context.state.task(&it.container.name);
     if !context.settings.bridge_only
-        && let Some(connection) = link::connect(&directory, Role::Observer, LINK_PATIENCE).await
+        && let Some(connection) = link::connect(&directory, Role::Observer, LINK_TIMEOUT).await
     {
         // An ephemeral sandbox has no memo, and no other container ever has its name.
         let is_known = |memo: crate::store::state_directory::Memo| {
@@ -37,7 +37,7 @@ pub(crate) async fn observe(context: &Context, it: &Sighting) -> Result<Connecti
 
 /// Has the guest stop, if it agrees. It decides, because only it can do so without a gap in
 /// which a command might start.
-pub(crate) async fn ask_to_stop(context: &Context, it: &Sighting, when: StopWhen) -> Result<()> {
+pub(crate) async fn ask_to_stop(context: &Context, it: &Instance, when: StopWhen) -> Result<()> {
     let engine = &*context.engine;
     if !it.is_live() {
         return Ok(());
@@ -45,7 +45,7 @@ pub(crate) async fn ask_to_stop(context: &Context, it: &Sighting, when: StopWhen
     if it.container.phase == Phase::Paused {
         engine.unpause(&it.container).await?;
     }
-    if it.kind == Kind::Stock {
+    if it.kind == Kind::Foreign {
         // There is no guest to ask, so nothing can show that it is unused.
         return match when {
             StopWhen::Unused => Err(Error::new(ErrorKind::Busy, "Hermes may be using it")),
@@ -101,9 +101,9 @@ async fn wait_for(
     verb: &str,
     is_done: impl Fn(Option<Container>) -> bool,
 ) -> Result<()> {
-    let patience = Patience::new(limit);
+    let backoff = Backoff::new(limit);
     while !is_done(engine.refresh(container).await?) {
-        if !patience.pause().await {
+        if !backoff.pause().await {
             let message = format!("{} did not {verb} on {}", container.name, engine.address());
             let hint = "try again with --force, or see the engine's log";
             return Err(Error::new(ErrorKind::TimedOut, message).with_hint(hint));

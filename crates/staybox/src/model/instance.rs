@@ -76,7 +76,7 @@ impl<'a> Scope<'a> {
 
 /// A container that is in scope.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Sighting {
+pub(crate) struct Instance {
     pub container: Container,
     pub identity: Identity,
     pub kind: Kind,
@@ -91,7 +91,7 @@ pub(crate) enum Kind {
     /// It would not start, and gave up its name at this time.
     SetAside(Option<Timestamp>),
     /// Stock Hermes made it.
-    Stock,
+    Foreign,
     /// Stock Hermes made it, and it now serves as the task's sandbox.
     Adopted,
 }
@@ -101,12 +101,12 @@ pub(crate) fn aside_name(name: &str, now: Timestamp) -> String {
     format!("{name}-aside-{}", now.as_second())
 }
 
-impl Sighting {
+impl Instance {
     /// `None` for a foreign container.
     pub fn of(container: Container, scope: &Scope<'_>) -> Option<Self> {
         let Some((record, kind)) = Self::made_by_us(&container) else {
             let identity = foreign::identity(&container, scope)?;
-            return Some(Self { container, identity, kind: Kind::Stock, record: None });
+            return Some(Self { container, identity, kind: Kind::Foreign, record: None });
         };
         let Record { identity, container: record, .. } = record;
         scope.covers(&identity).then_some(Self { container, identity, kind, record })
@@ -137,7 +137,7 @@ impl Sighting {
             (Phase::Dead, _) => orphaned("dead"),
             (Phase::Created, _) => orphaned("never started"),
             (Phase::Exited(_), Kind::Ephemeral) => orphaned("left over from an ephemeral sandbox"),
-            (Phase::Exited(_), Kind::Stock) => orphaned("left by Hermes"),
+            (Phase::Exited(_), Kind::Foreign) => orphaned("left by Hermes"),
             (Phase::Exited(Some(code)), _) if FAILED_TO_START.contains(&code) => {
                 (State::Asleep, "stopped, and its last start failed")
             }
@@ -171,7 +171,7 @@ impl Sighting {
 
     /// Whether an open of its task could use it.
     pub fn is_reusable(&self) -> bool {
-        matches!(self.kind, Kind::Persistent | Kind::Stock | Kind::Adopted)
+        matches!(self.kind, Kind::Persistent | Kind::Foreign | Kind::Adopted)
     }
 }
 
@@ -222,11 +222,11 @@ pub(crate) mod arbitrary {
         Identity { owner: "me".into(), profile: "work".into(), task: "a/b".into() }
     }
 
-    pub fn sighting() -> impl Strategy<Value = Sighting> {
-        let fixed = vec![Kind::Persistent, Kind::Ephemeral, Kind::Stock, Kind::Adopted];
+    pub fn instance() -> impl Strategy<Value = Instance> {
+        let fixed = vec![Kind::Persistent, Kind::Ephemeral, Kind::Foreign, Kind::Adopted];
         let kind =
             prop_oneof![4 => prop::sample::select(fixed), 1 => time().prop_map(Kind::SetAside)];
-        (container(), kind).prop_map(|(container, kind)| Sighting {
+        (container(), kind).prop_map(|(container, kind)| Instance {
             container,
             identity: identity(),
             kind,

@@ -1,21 +1,21 @@
 //! Pure: what to do with the containers that were found for an identity.
 
 use crate::model::container::Phase;
-use crate::model::instance::{Kind, Sighting};
+use crate::model::instance::{Instance, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step<'a> {
-    Attach(&'a Sighting),
-    Unpause(&'a Sighting),
-    Start(&'a Sighting),
+    Attach(&'a Instance),
+    Unpause(&'a Instance),
+    Start(&'a Instance),
     /// It holds the name but can never run again: remove it, unforced.
-    Discard(&'a Sighting),
-    Wait(&'a Sighting),
+    Discard(&'a Instance),
+    Wait(&'a Instance),
     Create,
 }
 
 impl<'a> Step<'a> {
-    pub fn subject(self) -> Option<&'a Sighting> {
+    pub fn subject(self) -> Option<&'a Instance> {
         match self {
             Self::Attach(it)
             | Self::Unpause(it)
@@ -28,7 +28,7 @@ impl<'a> Step<'a> {
 }
 
 /// The next step, and why.
-pub(crate) fn decide(found: &[Sighting], can_restart: bool) -> (Step<'_>, &'static str) {
+pub(crate) fn decide(found: &[Instance], can_restart: bool) -> (Step<'_>, &'static str) {
     let Some(chosen) = found.iter().filter(|it| is_candidate(it)).max_by_key(|it| rank(it)) else {
         return (Step::Create, "create it, since it has no container");
     };
@@ -44,15 +44,15 @@ pub(crate) fn decide(found: &[Sighting], can_restart: bool) -> (Step<'_>, &'stat
     }
 }
 
-fn is_candidate(sighting: &Sighting) -> bool {
+fn is_candidate(instance: &Instance) -> bool {
     // One of Hermes's does not hold our name, so there is no need to wait for it to go.
-    let is_going = matches!(sighting.container.phase, Phase::Dead | Phase::Removing);
-    sighting.kind == Kind::Persistent || (sighting.is_reusable() && !is_going)
+    let is_going = matches!(instance.container.phase, Phase::Dead | Phase::Removing);
+    instance.kind == Kind::Persistent || (instance.is_reusable() && !is_going)
 }
 
 /// Ours first, then a live one, then the one in use so far, then the newest. The id makes every
 /// opener choose alike.
-fn rank(it: &Sighting) -> impl Ord {
+fn rank(it: &Instance) -> impl Ord {
     let (ours, adopted) = (it.kind == Kind::Persistent, it.kind == Kind::Adopted);
     (ours, it.is_live(), adopted, it.container.created, &it.container.id)
 }
@@ -62,17 +62,17 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::instance::arbitrary::{seeded, sighting};
+    use crate::model::instance::arbitrary::{instance, seeded};
 
-    fn sightings() -> impl Strategy<Value = Vec<Sighting>> {
-        prop::collection::vec(sighting(), 0..5)
+    fn instances() -> impl Strategy<Value = Vec<Instance>> {
+        prop::collection::vec(instance(), 0..5)
     }
 
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_live_container_is_used_and_never_started_or_discarded(found in sightings(), restarts: bool) {
+        fn a_live_container_is_used_and_never_started_or_discarded(found in instances(), restarts: bool) {
             match decide(&found, restarts).0 {
                 Step::Attach(it) => prop_assert_eq!(it.container.phase, Phase::Running),
                 Step::Unpause(it) => prop_assert_eq!(it.container.phase, Phase::Paused),
@@ -82,34 +82,34 @@ mod tests {
         }
 
         #[test]
-        fn nothing_that_could_be_woken_is_discarded(found in sightings()) {
+        fn nothing_that_could_be_woken_is_discarded(found in instances()) {
             if let Step::Discard(it) = decide(&found, true).0 {
                 prop_assert_eq!(it.container.phase, Phase::Dead);
             }
         }
 
         #[test]
-        fn ours_wins_and_private_or_set_aside_ones_are_never_chosen(found in sightings(), restarts: bool) {
+        fn ours_wins_and_private_or_set_aside_ones_are_never_chosen(found in instances(), restarts: bool) {
             let chosen = decide(&found, restarts).0.subject();
-            prop_assert!(chosen.is_none_or(Sighting::is_reusable));
+            prop_assert!(chosen.is_none_or(Instance::is_reusable));
             if found.iter().any(|it| it.kind == Kind::Persistent) {
                 prop_assert_eq!(chosen.map(|it| it.kind), Some(Kind::Persistent));
             }
         }
 
         #[test]
-        fn among_hermes_containers_a_live_one_wins_then_the_newest(mut found in sightings()) {
-            found.iter_mut().for_each(|it| it.kind = Kind::Stock);
+        fn among_hermes_containers_a_live_one_wins_then_the_newest(mut found in instances()) {
+            found.iter_mut().for_each(|it| it.kind = Kind::Foreign);
             if let Some(chosen) = decide(&found, true).0.subject() {
                 for other in found.iter().filter(|it| is_candidate(it)) {
-                    let order = |it: &Sighting| (it.is_live(), it.container.created);
+                    let order = |it: &Instance| (it.is_live(), it.container.created);
                     prop_assert!(order(chosen) >= order(other));
                 }
             }
         }
 
         #[test]
-        fn every_opener_chooses_alike(found in sightings(), restarts: bool) {
+        fn every_opener_chooses_alike(found in instances(), restarts: bool) {
             let reversed: Vec<_> = found.iter().rev().cloned().collect();
             prop_assert_eq!(decide(&found, restarts), decide(&reversed, restarts));
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::container::Phase;
-use crate::model::instance::{Sighting, State};
+use crate::model::instance::{Instance, State};
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(60);
 
@@ -29,12 +29,12 @@ impl Ages {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Verdict {
-    pub fate: Fate,
+    pub action: Action,
     pub reason: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum Action {
     Remove,
     /// Keep it, for at least this much longer.
     KeepFor(Duration),
@@ -44,13 +44,13 @@ pub(crate) enum Fate {
 }
 
 /// `now` is on the engine's clock, as the container's times are.
-pub(crate) fn verdict(it: &Sighting, now: Timestamp, ages: Ages) -> Verdict {
+pub(crate) fn verdict(it: &Instance, now: Timestamp, ages: Ages) -> Verdict {
     let (state, why) = it.state();
-    let verdict = |fate, reason| Verdict { fate, reason };
+    let verdict = |action, reason| Verdict { action, reason };
     let limit = match state {
-        _ if it.container.phase == Phase::Removing => return verdict(Fate::Keep, why.to_owned()),
+        _ if it.container.phase == Phase::Removing => return verdict(Action::Keep, why.to_owned()),
         State::Running | State::Paused | State::Removed => {
-            return verdict(Fate::Keep, why.to_owned());
+            return verdict(Action::Keep, why.to_owned());
         }
         State::Asleep => ages.asleep,
         State::Orphaned => ages.orphaned,
@@ -63,19 +63,20 @@ pub(crate) fn verdict(it: &Sighting, now: Timestamp, ages: Ages) -> Verdict {
                 limit
                     .checked_sub(age)
                     .filter(|left| !left.is_zero())
-                    .map_or(Fate::Remove, Fate::KeepFor),
+                    .map_or(Action::Remove, Action::KeepFor),
                 reason,
             )
         }
         None if it.container.details.is_some() => {
-            verdict(Fate::Keep, format!("{state} ({why}), but it is not known since when"))
+            verdict(Action::Keep, format!("{state} ({why}), but it is not known since when"))
         }
         // It cannot have stopped before it was made, so a list is enough for a young one.
         None => match it.container.created.map(|created| elapsed(created, now)) {
-            Some(age) if age < limit => {
-                verdict(Fate::KeepFor(limit - age), format!("{state} ({why}) for under {kept_for}"))
-            }
-            _ => verdict(Fate::LookCloser, format!("{state} ({why})")),
+            Some(age) if age < limit => verdict(
+                Action::KeepFor(limit - age),
+                format!("{state} ({why}) for under {kept_for}"),
+            ),
+            _ => verdict(Action::LookCloser, format!("{state} ({why})")),
         },
     }
 }
@@ -99,7 +100,7 @@ mod tests {
     use super::*;
     use crate::model::container::{Container, Details};
     use crate::model::identity::Identity;
-    use crate::model::instance::arbitrary::{container, identity, seeded, sighting};
+    use crate::model::instance::arbitrary::{container, identity, instance, seeded};
     use crate::model::instance::{Kind, Scope, aside_name};
     use crate::model::labels::{ContainerRecord, Record};
 
@@ -129,27 +130,27 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn only_a_stopped_container_is_ever_removed(it in sighting(), now in 0..9_000_000i64, ages in ages()) {
-            if verdict(&it, at(now), ages).fate == Fate::Remove {
+        fn only_a_stopped_container_is_ever_removed(it in instance(), now in 0..9_000_000i64, ages in ages()) {
+            if verdict(&it, at(now), ages).action == Action::Remove {
                 prop_assert!(matches!(it.container.phase, Phase::Created | Phase::Exited(_) | Phase::Dead));
             }
         }
 
         #[test]
-        fn an_unreadable_time_means_keep(mut it in sighting(), now in 0..9_000_000i64, ages in ages()) {
+        fn an_unreadable_time_means_keep(mut it in instance(), now in 0..9_000_000i64, ages in ages()) {
             match (&mut it.kind, it.container.phase) {
                 (Kind::SetAside(time), _) => *time = None,
                 (_, Phase::Created) => it.container.created = None,
                 _ => it.container.details.iter_mut().for_each(|details| details.finished = None),
             }
-            prop_assert_ne!(verdict(&it, at(now), ages).fate, Fate::Remove);
+            prop_assert_ne!(verdict(&it, at(now), ages).action, Action::Remove);
         }
 
         #[test]
         fn a_foreign_container_gets_no_verdict_at_all(it in container(), name in "(ours)?[a-z0-9-]{1,12}") {
             let me = identity();
             let scope = Scope { owner: &me.owner, profile: Some(&me.profile), task: None, hermes: None };
-            let is_seen = |container| Sighting::of(container, &scope).is_some();
+            let is_seen = |container| Instance::of(container, &scope).is_some();
             prop_assert!(is_seen(labelled(it.clone(), &me, "ours")));
 
             prop_assert!(!is_seen(Container { name: "ours".into(), ..it.clone() }), "no labels");
@@ -162,7 +163,7 @@ mod tests {
         }
 
         #[test]
-        fn the_engines_clock_may_be_anywhere(it in sighting(), now in 0..9_000_000i64, ages in ages(), skew in 0..9 * DAY) {
+        fn the_engines_clock_may_be_anywhere(it in instance(), now in 0..9_000_000i64, ages in ages(), skew in 0..9 * DAY) {
             let shift = |time: &mut Option<Timestamp>| *time = time.map(|time| at(time.as_second() + skew));
             let mut shifted = it.clone();
             shift(&mut shifted.container.created);
@@ -180,9 +181,9 @@ mod tests {
         let container =
             Container { phase, created: Some(at(400)), details, ..Container::default() };
         let scope = Scope { owner: "me", profile: None, task: None, hermes: None };
-        let it = Sighting::of(labelled(container, &identity(), name), &scope).unwrap();
+        let it = Instance::of(labelled(container, &identity(), name), &scope).unwrap();
         let ages = Ages::new(Duration::from_secs(lifetime), Duration::from_secs(retention));
-        (0..9_000).find(|age| verdict(&it, at(1_000 + age), ages).fate == Fate::Remove).unwrap()
+        (0..9_000).find(|age| verdict(&it, at(1_000 + age), ages).action == Action::Remove).unwrap()
     }
 
     #[test]

@@ -9,24 +9,24 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wait::DEADLINE;
 use crate::engine::Engine;
 use crate::model::container::Container;
-use crate::model::instance::{Kind, Sighting};
+use crate::model::instance::{Instance, Kind};
 use crate::transport::connection::{Connection, Transport};
 
 /// An exec on a loaded engine can take seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Connects to the guest that runs in a container.
 pub(crate) async fn connect(
     engine: &dyn Engine,
-    sighting: &Sighting,
+    instance: &Instance,
     role: Role,
 ) -> Result<Connection> {
     // The running guest's own binary: it is the right version, and cannot have been deleted.
-    let program = match sighting.kind {
-        Kind::Stock | Kind::Adopted => UPLOADED_GUEST,
+    let program = match instance.kind {
+        Kind::Foreign | Kind::Adopted => UPLOADED_GUEST,
         _ => "/proc/1/exe",
     };
-    exec(engine, &sighting.container, &[program, BRIDGE], role).await
+    exec(engine, &instance.container, &[program, BRIDGE], role).await
 }
 
 /// Connects to a container that another tool made, first starting a guest if none runs there.
@@ -57,7 +57,7 @@ async fn exec(
     let pipe = pipe.ok_or_else(|| unreachable("the container is not running".to_owned()))?;
     // A cluster answers before its node has launched anything, and asking a busy node again only
     // adds to its load.
-    let patience = if engine.can_restart() { PATIENCE } else { DEADLINE };
-    let greeted = Connection::greet(pipe, Transport::Bridge, role, patience).await;
+    let limit = if engine.can_restart() { TIMEOUT } else { DEADLINE };
+    let greeted = Connection::greet(pipe, Transport::Bridge, role, limit).await;
     greeted.map_err(|error| unreachable(error.to_string()))
 }

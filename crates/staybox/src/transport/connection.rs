@@ -82,14 +82,14 @@ impl Connection {
         mut pipe: Pipe,
         transport: Transport,
         role: Role,
-        patience: Duration,
+        limit: Duration,
     ) -> Result<Self, WireError> {
         let handshake = async {
             let hello: GuestHello = read_hello(&mut pipe.reader).await?;
             write_hello(&mut pipe.writer, &HostHello { version: VERSION, role }).await?;
             Ok::<_, WireError>(hello)
         };
-        let hello = timeout(patience, handshake).await.map_err(|_| WireError::Silent)??;
+        let hello = timeout(limit, handshake).await.map_err(|_| WireError::Silent)??;
 
         let greeted = Instant::now();
         let usage = Arc::new(Usage(Mutex::new(Leases { held: 0, last_returned: greeted })));

@@ -28,22 +28,22 @@ const MAX_SOCKET_PATH: usize = 103;
 pub(crate) async fn connect(
     directory: &TaskDirectory,
     role: Role,
-    patience: Duration,
+    limit: Duration,
 ) -> Option<Connection> {
     let address = ShortPath::to(&directory.link()).ok()?;
     let socket = Unshared::new(UnixStream::connect(&address.path).await.ok()?);
     let (reader, writer) = tokio::io::split(socket);
     let pipe = Pipe { reader: Box::new(reader), writer: Box::new(writer) };
-    Connection::greet(pipe, Transport::Link, role, patience).await.ok()
+    Connection::greet(pipe, Transport::Link, role, limit).await.ok()
 }
 
 /// The same, but only to the container that the memo describes.
 pub(crate) async fn connect_known(
     directory: &TaskDirectory,
     role: Role,
-    patience: Duration,
+    limit: Duration,
 ) -> Option<(Connection, Memo)> {
-    let connection = connect(directory, role, patience).await?;
+    let connection = connect(directory, role, limit).await?;
     let memo = directory.memo().filter(|memo| memo.linked_boot == Some(connection.boot))?;
     Some((connection, memo))
 }

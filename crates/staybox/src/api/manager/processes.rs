@@ -8,7 +8,7 @@ use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::base::wait::DEADLINE;
 use crate::lifecycle::stop;
 use crate::model::container::Phase;
-use crate::model::instance::{Kind, Sighting};
+use crate::model::instance::{Instance, Kind};
 use crate::transport::call::Call;
 
 /// A listing is refused beyond this. The default limit on processes is 1,024.
@@ -45,7 +45,7 @@ impl Manager {
         let unseen = |why, hint| Err(Error::new(ErrorKind::Unsupported, why).with_hint(hint));
         match (it.container.phase, it.kind) {
             (Phase::Paused, _) => return unseen("the sandbox is paused", "`staybox up` thaws it"),
-            (Phase::Running, Kind::Stock) => {
+            (Phase::Running, Kind::Foreign) => {
                 return unseen("the container has no guest yet", "`staybox up --hermes` adopts it");
             }
             (Phase::Running, _) => {}
@@ -59,7 +59,7 @@ impl Manager {
         }
     }
 
-    async fn ask_for_processes(&self, it: &Sighting) -> Result<Vec<Process>> {
+    async fn ask_for_processes(&self, it: &Instance) -> Result<Vec<Process>> {
         let connection = stop::observe(&self.context, it).await?;
         let mut call = Call::start(&connection, &Request::Processes, None)?;
         let gather = async {

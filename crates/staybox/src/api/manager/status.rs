@@ -14,15 +14,15 @@ use crate::lifecycle::{find, stop};
 use crate::model::container::{Container, Phase};
 use crate::model::foreign;
 use crate::model::identity::Identity;
-use crate::model::instance::{Kind, Scope, Sighting, State};
+use crate::model::instance::{Instance, Kind, Scope, State};
 use crate::model::spec::{Mount, Spec};
 use crate::rules::open::decide;
-use crate::rules::reap::{Ages, Fate, elapsed, verdict};
+use crate::rules::reap::{Action, Ages, elapsed, verdict};
 use crate::transport::call::Call;
 use crate::transport::connection::Transport;
 
 /// One unwell sandbox must not hold up a list for long.
-const GUEST_PATIENCE: Duration = Duration::from_secs(5);
+const GUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One sandbox, as it was when it was looked at. Times are on the engine's clock.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -129,7 +129,7 @@ impl Manager {
         Ok(found.unwrap_or_else(|| Status { persistent: settings.persistent, ..gone() }))
     }
 
-    async fn describe(&self, it: &Sighting, now: Timestamp) -> Status {
+    async fn describe(&self, it: &Instance, now: Timestamp) -> Status {
         let (context, settings) = (&self.context, &self.context.settings);
         let verdict = verdict(it, now, Ages::new(settings.lifetime, settings.retention));
         let next_open = match it.is_reusable() {
@@ -146,10 +146,10 @@ impl Manager {
             persistent: it.kind != Kind::Ephemeral,
             age_seconds: seconds_since(it.container.created),
             idle_seconds: seconds_since(it.stopped_since().filter(|_| !it.is_live())),
-            swept_in_seconds: match verdict.fate {
-                Fate::Remove => Some(0),
-                Fate::KeepFor(left) => Some(left.as_secs()),
-                Fate::Keep | Fate::LookCloser => None,
+            swept_in_seconds: match verdict.action {
+                Action::Remove => Some(0),
+                Action::KeepFor(left) => Some(left.as_secs()),
+                Action::Keep | Action::LookCloser => None,
             },
             ..Status::removed(&it.identity)
         };
@@ -159,9 +159,9 @@ impl Manager {
             recorded.map_or_else(|| foreign::spec(&it.container, &settings.spec, ""), |it| it.spec),
         );
         match (it.container.phase, it.kind) {
-            (Phase::Running, Kind::Stock) => status.kept_awake_by = vec!["Hermes".to_owned()],
+            (Phase::Running, Kind::Foreign) => status.kept_awake_by = vec!["Hermes".to_owned()],
             (Phase::Running, _) => {
-                match tokio::time::timeout(GUEST_PATIENCE, self.activity(it)).await {
+                match tokio::time::timeout(GUEST_TIMEOUT, self.activity(it)).await {
                     Ok(Ok((transport, activity))) => status.show_activity(transport, &activity),
                     _ => status.reason = "running, but its guest does not answer".to_owned(),
                 }
@@ -171,7 +171,7 @@ impl Manager {
         status
     }
 
-    async fn activity(&self, it: &Sighting) -> Result<(Transport, Activity)> {
+    async fn activity(&self, it: &Instance) -> Result<(Transport, Activity)> {
         let connection = stop::observe(&self.context, it).await?;
         let mut call = Call::start(&connection, &Request::Status, None)?;
         match call.reply().await? {

@@ -6,10 +6,10 @@ use staybox_protocol::StopWhen;
 use super::Manager;
 use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::lifecycle::open::{self, Occasion, check_mounts, recorded_recipe};
+use crate::lifecycle::open::{self, Intent, check_mounts, recorded_recipe};
 use crate::lifecycle::{find, stop};
 use crate::model::container::Phase;
-use crate::model::instance::{Kind, Scope, Sighting, State};
+use crate::model::instance::{Instance, Kind, Scope, State};
 use crate::rules::drift;
 use crate::rules::open::decide;
 use crate::store::state_directory::Memo;
@@ -77,7 +77,7 @@ impl Manager {
     pub async fn stop(&self, force: bool) -> Result<Option<State>> {
         let (context, directory) = (&self.context, self.context.task_directory());
         let Some(it) = self.current().await? else { return Ok(None) };
-        if it.kind == Kind::Stock && it.is_live() {
+        if it.kind == Kind::Foreign && it.is_live() {
             // Whoever stops it means to come back to it, so it is now a sleeper, not an orphan.
             directory.save(&Memo::new(&it.container.id, Default::default(), String::new()));
         }
@@ -130,13 +130,12 @@ impl Manager {
             // What stuck outlives a failed reset, even if only the label knew it.
             directory.save(&Memo::new("", earlier, String::new()));
         }
-        let occasion =
-            Occasion::Reset { recipe: Box::new(recipe), lock, fresh_image: options.pull };
-        Sandbox::open(context.clone(), occasion).await
+        let intent = Intent::Reset { recipe: Box::new(recipe), lock, fresh_image: options.pull };
+        Sandbox::open(context.clone(), intent).await
     }
 
     /// The container that an open of the task would use.
-    pub(super) async fn current(&self) -> Result<Option<Sighting>> {
+    pub(super) async fn current(&self) -> Result<Option<Instance>> {
         let name = self.context.settings.identity.container_name();
         let found = open::look(&self.context, &name, true).await?;
         Ok(decide(&found, true).0.subject().cloned())
@@ -166,7 +165,7 @@ impl Manager {
         Ok(removed)
     }
 
-    async fn remove_current(&self, mut it: Sighting, force: bool) -> Result<()> {
+    async fn remove_current(&self, mut it: Instance, force: bool) -> Result<()> {
         let context = &self.context;
         // Without force the engine refuses if someone has woken it since it stopped.
         for _ in 0..3 {

@@ -12,11 +12,11 @@ use crate::base::wait::DEADLINE;
 use crate::model::container::Phase;
 
 /// How long a pod may be unschedulable. An autoscaler takes about ten seconds to notice one.
-const UNSCHEDULABLE_PATIENCE: Duration = Duration::from_secs(15);
+const UNSCHEDULABLE_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a claim or a pod may queue behind others. The cluster is silent until one fails.
-const QUEUE_PATIENCE: Duration = Duration::from_secs(120);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long the cluster may work on a pod. It tells that a pull goes on, but not how it goes.
-pub(super) const WORK_PATIENCE: Duration = Duration::from_secs(15 * 60);
+pub(super) const WORK_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Debug)]
 pub(super) enum Verdict {
@@ -90,10 +90,10 @@ pub(super) fn patience(pod: &Pod, events: &[Event]) -> Duration {
             || count(&["Provisioning"]) > count(&["ProvisioningFailed", "ProvisioningSucceeded"])
     };
     match unschedulable(pod) {
-        _ if is_worked_on => WORK_PATIENCE,
-        Some(why) if !awaits_claim(why) => UNSCHEDULABLE_PATIENCE,
-        Some(_) if !events.iter().any(is_about_claim) => QUEUE_PATIENCE,
-        None if is_scheduled && !events.iter().any(is_node_failure) => QUEUE_PATIENCE,
+        _ if is_worked_on => WORK_TIMEOUT,
+        Some(why) if !awaits_claim(why) => UNSCHEDULABLE_TIMEOUT,
+        Some(_) if !events.iter().any(is_about_claim) => QUEUE_TIMEOUT,
+        None if is_scheduled && !events.iter().any(is_node_failure) => QUEUE_TIMEOUT,
         _ => DEADLINE,
     }
 }
@@ -187,20 +187,20 @@ mod tests {
     fn a_pull_under_way_extends_the_wait() {
         let mut pod = pod(json!({ "phase": "Pending" }));
         pod.spec.get_or_insert_default().node_name = Some("node".into());
-        assert_eq!(patience(&pod, &events(&["FailedScheduling", "Scheduled"])), QUEUE_PATIENCE);
+        assert_eq!(patience(&pod, &events(&["FailedScheduling", "Scheduled"])), QUEUE_TIMEOUT);
         assert_eq!(patience(&pod, &events(&["Scheduled", "FailedMount"])), DEADLINE);
-        assert_eq!(patience(&pod, &events(&["Scheduled", "Pulling"])), WORK_PATIENCE);
-        assert_eq!(patience(&pod, &events(&["Pulling", "Pulled"])), QUEUE_PATIENCE);
+        assert_eq!(patience(&pod, &events(&["Scheduled", "Pulling"])), WORK_TIMEOUT);
+        assert_eq!(patience(&pod, &events(&["Pulling", "Pulled"])), QUEUE_TIMEOUT);
     }
 
     #[test]
     fn an_unschedulable_pod_waits_only_for_what_is_coming() {
         let full = unscheduled("0/3 nodes are available: 3 Insufficient cpu.");
-        assert_eq!(patience(&full, &[]), UNSCHEDULABLE_PATIENCE);
-        assert_eq!(patience(&full, &events(&["TriggeredScaleUp"])), WORK_PATIENCE);
+        assert_eq!(patience(&full, &[]), UNSCHEDULABLE_TIMEOUT);
+        assert_eq!(patience(&full, &events(&["TriggeredScaleUp"])), WORK_TIMEOUT);
         let unbound = unscheduled("pod has unbound immediate PersistentVolumeClaims.");
-        assert_eq!(patience(&unbound, &[]), QUEUE_PATIENCE);
-        assert_eq!(patience(&unbound, &events(&["Provisioning"])), WORK_PATIENCE);
+        assert_eq!(patience(&unbound, &[]), QUEUE_TIMEOUT);
+        assert_eq!(patience(&unbound, &events(&["Provisioning"])), WORK_TIMEOUT);
         let refused = events(&["Provisioning", "ProvisioningFailed"]);
         assert_eq!(patience(&unbound, &refused), DEADLINE);
         let error = format!("{:#}", stalled(&unbound, &refused, DEADLINE));

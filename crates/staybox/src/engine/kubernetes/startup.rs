@@ -54,7 +54,7 @@ pub(super) async fn wait(
         if is_quiet || advanced.elapsed() > DEADLINE {
             let events = events(cluster, &pod).await;
             let patience = progress::patience(&pod, &events);
-            if patience == progress::WORK_PATIENCE {
+            if patience == progress::WORK_TIMEOUT {
                 // When that work ends, the next step gets a full deadline.
                 advanced = Instant::now();
                 if !std::mem::replace(&mut has_explained, true) {
@@ -62,7 +62,7 @@ pub(super) async fn wait(
                     notifier.warn(format!("still waiting for pod {}: {doing}", container.name));
                 }
             }
-            if advanced.elapsed() >= patience || began.elapsed() >= progress::WORK_PATIENCE {
+            if advanced.elapsed() >= patience || began.elapsed() >= progress::WORK_TIMEOUT {
                 return Err(progress::stalled(&pod, &events, began.elapsed()));
             }
             let lacks_volume = events.iter().any(|it| it.reason.as_deref() == Some("FailedMount"));

@@ -10,20 +10,20 @@ use super::{LOOK_AGAIN, Opened, Opening, Progress};
 use crate::base::error::{ErrorKind, Result};
 use crate::engine::Description;
 use crate::lifecycle::context::host_user;
-use crate::model::instance::{Kind, Sighting};
+use crate::model::instance::{Instance, Kind};
 use crate::transport::bridge;
 use crate::transport::call::Call;
 use crate::transport::connection::{Connection, Transport};
 use crate::transport::link::{self, Offer};
 
 /// The engine has just said that the container runs, so its guest is only busy.
-const LINK_PATIENCE: Duration = Duration::from_secs(3);
+const LINK_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Opening<'_> {
-    pub(super) async fn attach(&mut self, it: &Sighting) -> Result<Progress> {
+    pub(super) async fn attach(&mut self, it: &Instance) -> Result<Progress> {
         if !self.context.settings.bridge_only
             && let Some((connection, memo)) =
-                link::connect_known(&self.directory, self.role, LINK_PATIENCE).await
+                link::connect_known(&self.directory, self.role, LINK_TIMEOUT).await
             && memo.id == it.container.id
         {
             return self.opened(it, connection).await;
@@ -32,7 +32,7 @@ impl Opening<'_> {
     }
 
     /// Connects over the bridge, and sets the link up through it where that can be done.
-    pub(super) async fn attach_by_bridge(&mut self, it: &Sighting) -> Result<Progress> {
+    pub(super) async fn attach_by_bridge(&mut self, it: &Instance) -> Result<Progress> {
         let engine = &*self.context.engine;
         let description = engine.describe().await?;
         // An owner cannot change connections: the end of its first one is its sandbox's end.
@@ -42,7 +42,7 @@ impl Opening<'_> {
             self.lock = None;
         }
         let bridged = match it.kind {
-            Kind::Stock | Kind::Adopted => self.adopt(it, &description).await,
+            Kind::Foreign | Kind::Adopted => self.adopt(it, &description).await,
             _ => bridge::connect(engine, it, self.role).await,
         };
         let bridged = match bridged {
@@ -65,7 +65,7 @@ impl Opening<'_> {
     }
 
     /// Reaches the guest in one of Hermes's containers, putting one in if need be.
-    async fn adopt(&self, it: &Sighting, description: &Description) -> Result<Connection> {
+    async fn adopt(&self, it: &Instance, description: &Description) -> Result<Connection> {
         let engine = &*self.context.engine;
         let spec = &self.context.settings.spec;
         let mut serve = ServeArgs { mode: Mode::Adopted, ..self.serve_args(spec, description) };
@@ -82,7 +82,7 @@ impl Opening<'_> {
     }
 
     /// A link for the guest to fetch, if the container mounts this very state directory.
-    pub(super) fn offer_link(&self, it: &Sighting, engine: &Description) -> Option<Offer> {
+    pub(super) fn offer_link(&self, it: &Instance, engine: &Description) -> Option<Offer> {
         let possible = engine.local
             && !self.context.settings.bridge_only
             && it.host_mount() == Some(&self.directory.shared());
@@ -91,10 +91,10 @@ impl Opening<'_> {
     }
 
     pub(super) async fn connect_link(&self) -> Option<Connection> {
-        link::connect(&self.directory, self.role, LINK_PATIENCE).await
+        link::connect(&self.directory, self.role, LINK_TIMEOUT).await
     }
 
-    pub(super) async fn opened(&self, it: &Sighting, connection: Connection) -> Result<Progress> {
+    pub(super) async fn opened(&self, it: &Instance, connection: Connection) -> Result<Progress> {
         let host_user = host_user(&self.context.engine.describe().await?);
         let linked_boot = (connection.transport == Transport::Link).then_some(connection.boot);
         self.remember(&it.container.id, &host_user, linked_boot);
@@ -113,5 +113,5 @@ async fn hand_over(bridged: &Connection, offer: Offer) -> bool {
         }
     };
     let handed = async { offer.hand_over().await.map_err(drop) };
-    matches!(timeout(LINK_PATIENCE, async { tokio::try_join!(fetched, handed) }).await, Ok(Ok(_)))
+    matches!(timeout(LINK_TIMEOUT, async { tokio::try_join!(fetched, handed) }).await, Ok(Ok(_)))
 }

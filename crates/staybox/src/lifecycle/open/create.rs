@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use staybox_protocol::layout::{Mode, ServeArgs, WORKSPACE};
 
 use super::start::Boot;
-use super::{LOOK_AGAIN, Occasion, Opening, Progress, check_mounts};
+use super::{Intent, LOOK_AGAIN, Opening, Progress, check_mounts};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::{Blueprint, Creation, Description};
 use crate::lifecycle::context::host_user;
 use crate::model::container::{Container, Workspace};
-use crate::model::instance::{Kind, Sighting};
+use crate::model::instance::{Instance, Kind};
 use crate::model::labels::{ContainerRecord, Recipe, Record};
 use crate::model::spec::{Field, HOST_USER, Spec};
 use crate::rules::drift;
@@ -33,7 +33,7 @@ impl Opening<'_> {
             return LOOK_AGAIN;
         };
         self.reconciled = Some((container.id.clone(), record.recipe.clone()));
-        let fresh = Sighting {
+        let fresh = Instance {
             container,
             identity: context.settings.identity.clone(),
             kind: if record.ephemeral { Kind::Ephemeral } else { Kind::Persistent },
@@ -98,12 +98,12 @@ impl Opening<'_> {
                 ..self.serve_args(spec, engine)
             },
             host_mount: container.host_mount.as_deref(),
-            fresh_image: matches!(self.occasion, Occasion::Reset { fresh_image: true, .. }),
+            fresh_image: matches!(self.intent, Intent::Reset { fresh_image: true, .. }),
         };
         let mut creation = context.engine.create(&blueprint, &context.notifier).await?;
         if matches!(creation, Creation::ImageMissing) {
             context.engine.pull(&spec.image, &context.notifier).await?;
-            self.patience.renew();
+            self.backoff.renew();
             creation = context.engine.create(&blueprint, &context.notifier).await?;
         }
         match creation {
@@ -128,13 +128,13 @@ impl Opening<'_> {
     pub(super) async fn ensure_image(&mut self, image: &str) -> Result<()> {
         if self.context.engine.has_image(image).await? == Some(false) {
             self.context.engine.pull(image, &self.context.notifier).await?;
-            self.patience.renew();
+            self.backoff.renew();
         }
         Ok(())
     }
 
     /// Removes a container that never ran, so that failures do not pile up. Returns `error`.
-    pub(super) async fn clear_away(&self, failed: &Sighting, error: Error) -> Error {
+    pub(super) async fn clear_away(&self, failed: &Instance, error: Error) -> Error {
         let engine = &self.context.engine;
         // A stuck engine would only keep the caller waiting again; the sweep will see to it.
         let is_stuck = error.kind() == ErrorKind::TimedOut && engine.can_restart();

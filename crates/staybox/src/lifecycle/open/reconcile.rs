@@ -2,13 +2,13 @@
 
 use staybox_protocol::StopWhen;
 
-use super::{Occasion, Opening, check_mounts, recorded_recipe};
+use super::{Intent, Opening, check_mounts, recorded_recipe};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Removal;
 use crate::lifecycle::context::host_user;
 use crate::lifecycle::stop;
 use crate::model::foreign;
-use crate::model::instance::Sighting;
+use crate::model::instance::Instance;
 use crate::model::labels::Recipe;
 use crate::rules::drift::{self, Difference};
 use crate::settings::OnDrift;
@@ -29,7 +29,7 @@ impl Opening<'_> {
     }
 
     /// Updates, refuses, recreates or warns. Returns whether the container is still to be used.
-    pub(super) async fn reconcile(&mut self, it: &Sighting) -> Result<bool> {
+    pub(super) async fn reconcile(&mut self, it: &Instance) -> Result<bool> {
         let (context, id) = (self.context, &it.container.id);
         if self.reconciled.as_ref().is_some_and(|(done, _)| done == id) {
             return Ok(true);
@@ -66,7 +66,7 @@ impl Opening<'_> {
         Ok(true)
     }
 
-    async fn current_recipe(&self, it: &Sighting) -> Result<Recipe> {
+    async fn current_recipe(&self, it: &Instance) -> Result<Recipe> {
         let mut recipe = recorded_recipe(&self.directory, it).unwrap_or_default();
         if it.record.is_none() {
             let host_user = host_user(&self.context.engine.describe().await?);
@@ -80,11 +80,11 @@ impl Opening<'_> {
     /// Only once, and never for a handle that heals: two clients must not take turns at it.
     fn may_recreate(&self) -> bool {
         self.context.settings.on_drift == OnDrift::Recreate
-            && matches!(self.occasion, Occasion::First)
+            && matches!(self.intent, Intent::Open)
             && self.inherited.is_none()
     }
 
-    async fn remove_if_unused(&mut self, it: &Sighting, asked: &Recipe) -> Result<bool> {
+    async fn remove_if_unused(&mut self, it: &Instance, asked: &Recipe) -> Result<bool> {
         // Nothing is given up for a replacement that cannot be made.
         check_mounts(self.context, &asked.spec).await?;
         self.ensure_image(&asked.spec.image).await?;
@@ -95,7 +95,7 @@ impl Opening<'_> {
         let Some(container) = self.context.engine.refresh(&it.container).await? else {
             return Ok(true);
         };
-        Ok(self.make_way(&Sighting { container, ..it.clone() }).await? != Removal::Refused)
+        Ok(self.make_way(&Instance { container, ..it.clone() }).await? != Removal::Refused)
     }
 
     fn must_refuse(&self, differences: &[Difference]) -> bool {
@@ -104,7 +104,7 @@ impl Opening<'_> {
     }
 
     fn warn_of(&self, id: &str, differences: &[Difference]) {
-        let warned_before = matches!(&self.occasion, Occasion::Healing(known) if known == id);
+        let warned_before = matches!(&self.intent, Intent::Reconnect(known) if known == id);
         if !differences.is_empty() && !warned_before {
             self.context.notifier.warn(format!("{}; {}", describe(differences), self.fix()));
         }

@@ -8,11 +8,11 @@ use super::{LOOK_AGAIN, Opened, Opening, Progress, check_mounts};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Start;
 use crate::model::container::{Container, ENGINE_WENT_DOWN, Phase};
-use crate::model::instance::{Sighting, aside_name};
+use crate::model::instance::{Instance, aside_name};
 use crate::store::state_directory;
 
 /// How long a started guest gets to fetch the link. If someone else started it, it never comes.
-const HANDOFF_PATIENCE: Duration = Duration::from_millis(500);
+const HANDOFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// One failure may be a race with another opener's upload, so it takes two.
 const FAILURES_BEFORE_SETTING_ASIDE: u32 = 2;
 const KILLED: i32 = 137;
@@ -32,7 +32,7 @@ pub(super) struct SetAside {
 
 impl Opening<'_> {
     /// Starts a container that an earlier open made.
-    pub(super) async fn wake(&mut self, it: &Sighting) -> Result<Progress> {
+    pub(super) async fn wake(&mut self, it: &Instance) -> Result<Progress> {
         let never_ran = it.container.phase == Phase::Created && it.record.is_some();
         let booted = async {
             if let Some(record) = &it.record {
@@ -59,7 +59,7 @@ impl Opening<'_> {
     }
 
     /// Puts the guest in, starts the container, and waits for the hello.
-    pub(super) async fn boot(&mut self, it: &Sighting, just_created: bool) -> Result<Boot> {
+    pub(super) async fn boot(&mut self, it: &Instance, just_created: bool) -> Result<Boot> {
         let engine = &self.context.engine;
         let description = engine.describe().await?;
         let look_again = Ok(Boot::Done(Progress::LookAgain(None)));
@@ -87,13 +87,13 @@ impl Opening<'_> {
             // A pod's start may take minutes. Only once: a guest that keeps exiting is no progress.
             Start::Started => {
                 self.started = true;
-                self.patience.renew();
+                self.backoff.renew();
             }
             Start::LookAgain => return look_again,
             Start::Broken(error) => return Ok(Boot::Broken(error)),
         }
         if let Some(offer) = offer
-            && let Ok(Ok(())) = tokio::time::timeout(HANDOFF_PATIENCE, offer.hand_over()).await
+            && let Ok(Ok(())) = tokio::time::timeout(HANDOFF_TIMEOUT, offer.hand_over()).await
             && let Some(connection) = self.connect_link().await
         {
             return Ok(Boot::Done(self.opened(it, connection).await?));
@@ -112,7 +112,7 @@ impl Opening<'_> {
     }
 
     /// Frees the name without deleting anything.
-    async fn replace_broken(&mut self, old: &Sighting, why: Error) -> Result<Progress> {
+    async fn replace_broken(&mut self, old: &Instance, why: Error) -> Result<Progress> {
         let (context, container) = (self.context, &old.container);
         let mut parked_as = container.name.clone();
         if old.record.is_some() {
@@ -151,7 +151,7 @@ impl Opening<'_> {
     }
 }
 
-fn is_about_host_mount(it: &Sighting, error: &Error, mount_is_lost: bool) -> bool {
+fn is_about_host_mount(it: &Instance, error: &Error, mount_is_lost: bool) -> bool {
     let is_definite = !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::EngineUnreachable);
     let names =
         |shared: &std::path::Path| format!("{error:#}").contains(&*shared.to_string_lossy());

@@ -41,15 +41,15 @@ pub use api::files::{
     Copied, Entry, FileKind, FileReader, FileWriter, Listing, Metadata, Transfer,
 };
 pub use api::jobs::{Job, JobState, JobStatus, Log, LogChunk, LogReader, Logs};
-pub use api::manager::{
-    Check, Health, Manager, Process, RemoveOptions, Removed, ResetOptions, Status,
-};
+pub use api::manager::{Check, Health, Manager, Process, ResetOptions};
 pub use api::port::{Forwarder, PortStream};
 pub use api::sandbox::Sandbox;
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::notice::{Notice, PullProgress};
 pub use lifecycle::background::wait_for_cleanup;
 pub use lifecycle::reap::{ReapOptions, ReapReport, Reaped};
+pub use lifecycle::remove::{RemoveOptions, Removed};
+pub use lifecycle::status::Status;
 pub use model::instance::State;
 pub use settings::{Config, Setting, parse_duration};
 pub use transport::connection::Transport;

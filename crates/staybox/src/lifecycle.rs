@@ -5,4 +5,6 @@ pub(crate) mod context;
 pub(crate) mod find;
 pub(crate) mod open;
 pub(crate) mod reap;
+pub(crate) mod remove;
+pub(crate) mod status;
 pub(crate) mod stop;

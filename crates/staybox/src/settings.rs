@@ -30,7 +30,9 @@ pub(crate) use self::host::Host;
 pub(crate) use self::mount::real_path;
 pub(crate) use self::resolve::resolve;
 pub use self::value::parse_duration;
+use crate::model::foreign::Recogniser;
 use crate::model::identity::Identity;
+use crate::model::instance::Scope;
 use crate::model::spec::{Field, Spec};
 
 /// What a caller asked for, not yet checked.
@@ -91,7 +93,24 @@ pub(crate) struct Settings {
     pub lifetime_is_default: bool,
     pub on_drift: OnDrift,
     pub state_directory: PathBuf,
-    pub hermes: Option<HermesSettings>,
+    /// Present if the task shares its containers with another tool.
+    pub foreign: Option<Recogniser>,
+    /// Mount sources to make, if missing, before a container is created or started.
+    pub own_folders: Vec<PathBuf>,
+}
+
+impl Settings {
+    /// The containers of this task.
+    pub fn task_scope(&self) -> Scope<'_> {
+        Scope { task: Some(&self.identity.task), ..self.profile_scope(false) }
+    }
+
+    /// The owner's containers in this profile, or in all.
+    pub fn profile_scope(&self, all_profiles: bool) -> Scope<'_> {
+        let Identity { owner, profile, .. } = &self.identity;
+        let profile = (!all_profiles).then_some(profile.as_str());
+        Scope { owner, profile, task: None, foreign: self.foreign.as_ref() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,15 +133,4 @@ pub(crate) struct KubernetesSettings {
     pub storage_class: Option<String>,
     pub storage_bytes: u64,
     pub pull_secrets: Vec<String>,
-}
-
-/// What Hermes mode needs beyond the settings that it maps onto ours.
-#[derive(Clone, Debug)]
-pub(crate) struct HermesSettings {
-    /// The install's root folder, absolute. It is also part of the identity's owner.
-    pub root: PathBuf,
-    /// Where its profiles keep sandbox folders, which may be outside `root`.
-    pub sandbox_directory: PathBuf,
-    /// Mount sources to make, if missing, before a container is created or started.
-    pub folders: Vec<PathBuf>,
 }

@@ -5,9 +5,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::base::error::Result;
 use crate::base::notice::{Notice, Notifier};
-use crate::settings;
-use crate::settings::{Arguments, Host, Settings, Variable};
+use crate::lifecycle::context::Context;
+use crate::settings::{Arguments, Config, Variable};
 
 /// Says which sandbox is meant, and how it should be made.
 ///
@@ -171,9 +172,14 @@ impl Builder {
         self
     }
 
+    /// Gives access to the settings, without any engine.
+    pub fn config(&self) -> Config {
+        Config::new(self.arguments.clone(), self.notifier.clone())
+    }
+
     /// Merges what was asked with the environment, the files and the defaults.
-    pub(crate) fn resolve(&self) -> crate::base::error::Result<Settings> {
-        settings::resolve(&self.arguments, &Host::current())
+    pub(super) fn context(&self) -> Result<Context> {
+        Context::new(&self.arguments, self.notifier.clone())
     }
 }
 

@@ -14,7 +14,6 @@ pub use child::{Child, Controller, Event, Stdin};
 pub use output::{Exit, Output};
 use staybox_protocol::{self as wire, Program, Session, TerminalSize};
 
-use crate::api::jobs::Job;
 use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result, printable};
 
@@ -189,16 +188,11 @@ impl Command {
         Child::start(self.checked()?).await
     }
 
-    /// Starts it in the background, as a [`Job`] that outlives this handle and this process.
-    ///
-    /// Its stdout and stderr go to one log. The configured timeout does not apply to it; one given
-    /// to [`timeout`](Self::timeout) does. A [piped stdin](Self::piped_stdin) is written through
-    /// [`Job::write_stdin`]. Bytes given to [`stdin`](Self::stdin) count toward the 8 MiB that a
-    /// command may take.
-    pub async fn start_job(self) -> Result<Job> {
+    /// The command as a job takes it, with its input.
+    pub(super) fn into_job(self) -> Result<(Sandbox, wire::Command, Option<Vec<u8>>)> {
         let Self { sandbox, mut request, input, has_own_timeout, .. } = self.checked()?;
         request.timeout_millis = request.timeout_millis.filter(|_| has_own_timeout);
-        Job::start(sandbox, request, input).await
+        Ok((sandbox, request, input))
     }
 
     /// The command as it is sent: with the remaining defaults filled in, and found to be sound.

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 pub use logs::{Log, LogChunk, LogReader, Logs};
 pub use status::{JobState, JobStatus};
-use staybox_protocol::{self as wire, Channel, Item, JobAction, JobReply, JobRequest};
+use staybox_protocol::{Channel, Item, JobAction, JobReply, JobRequest};
 use staybox_protocol::{Reply, Request};
 use tokio::time::timeout;
 
+use crate::api::command::Command;
 use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wait::DEADLINE;
@@ -64,17 +65,22 @@ pub struct Job {
     id: u64,
 }
 
-impl Job {
-    pub(crate) async fn start(
-        sandbox: Sandbox,
-        command: wire::Command,
-        input: Option<Vec<u8>>,
-    ) -> Result<Self> {
+impl Command {
+    /// Starts it in the background, as a [`Job`] that outlives this handle and this process.
+    ///
+    /// Its stdout and stderr go to one log. The configured timeout does not apply to it; one given
+    /// to [`timeout`](Self::timeout) does. A [piped stdin](Self::piped_stdin) is written through
+    /// [`Job::write_stdin`]. Bytes given to [`stdin`](Self::stdin) count toward the 8 MiB that a
+    /// command may take.
+    pub async fn start_job(self) -> Result<Job> {
+        let (sandbox, command, input) = self.into_job()?;
         let mut call = sandbox.call(&Request::Job(JobRequest::Start { command, input })).await?;
         let id = status_in(Item::Reply(call.reply().await?), &call)?.id;
-        Ok(Self { sandbox, id })
+        Ok(Job { sandbox, id })
     }
+}
 
+impl Job {
     /// Its number. They count from 1, and a container never uses one twice.
     pub fn id(&self) -> u64 {
         self.id

@@ -2,20 +2,22 @@
 
 mod doctor;
 mod processes;
-mod status;
-mod teardown;
+mod reset;
 
 use std::fmt;
 
 pub use doctor::{Check, Health};
 pub use processes::Process;
-pub use status::Status;
-pub use teardown::{RemoveOptions, Removed, ResetOptions};
+pub use reset::ResetOptions;
 
 use crate::api::builder::Builder;
 use crate::base::error::Result;
 use crate::lifecycle::context::Context;
 use crate::lifecycle::reap::{self, ReapOptions, ReapReport};
+use crate::lifecycle::remove::{self, RemoveOptions, Removed};
+use crate::lifecycle::status::{self, Status};
+use crate::lifecycle::stop;
+use crate::model::instance::State;
 
 /// Manages one task's sandbox, and those of its owner and profile, from outside.
 ///
@@ -37,18 +39,39 @@ pub struct Manager {
 impl Builder {
     /// A manager for the task that this builder names. It fails only on a bad setting.
     pub fn manager(&self) -> Result<Manager> {
-        Context::new(self).map(Manager::with)
+        Ok(Manager { context: self.context()? })
     }
 }
 
 impl Manager {
-    pub(crate) fn with(context: Context) -> Self {
-        Self { context }
-    }
-
     /// The task that it manages.
     pub fn task(&self) -> &str {
         &self.context.settings.identity.task
+    }
+
+    /// The owner's sandboxes in this profile or in all, by profile and task. A workspace that
+    /// has no container is among them, as [`State::Removed`].
+    pub async fn list(&self, all_profiles: bool) -> Result<Vec<Status>> {
+        status::list(&self.context, all_profiles).await
+    }
+
+    /// The task's sandbox, or `None` if it has neither a container nor a workspace.
+    pub async fn status(&self) -> Result<Option<Status>> {
+        status::of_task(&self.context).await
+    }
+
+    /// Puts the task's sandbox to sleep: its processes end, and its files stay. Returns the state
+    /// that it was in, or `None` if it has no container.
+    ///
+    /// Without `force`, this fails with [`Busy`](crate::ErrorKind::Busy) while a command is
+    /// running in it.
+    pub async fn stop(&self, force: bool) -> Result<Option<State>> {
+        stop::task(&self.context, force).await
+    }
+
+    /// Removes the task's container, and forgets the flags that stuck to the task.
+    pub async fn remove(&self, options: RemoveOptions) -> Result<Removed> {
+        remove::task(&self.context, options).await
     }
 
     /// Sweeps now, whatever `orphan_reaper` says. A running container is never removed, and

@@ -8,18 +8,19 @@ use staybox_protocol::Request;
 use tokio::time::{Instant, timeout};
 
 use crate::api::builder::Builder;
-use crate::api::manager::{Manager, RemoveOptions, Status};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
 use crate::lifecycle::open::{self, Intent, Opened};
+use crate::lifecycle::remove::{self, RemoveOptions};
+use crate::lifecycle::status::{self, Status};
 use crate::lifecycle::{reap, stop};
 use crate::model::container::{Container, Phase};
 use crate::model::spec::HOST_USER;
 use crate::settings::Settings;
-use crate::transport::call::{self, Call};
+use crate::transport::call::{self, Call, Caller};
 use crate::transport::connection::{Connection, Lease, PROMPT};
 
 /// A hello this recent is as good as the answer to a ping.
@@ -81,7 +82,7 @@ impl Drop for KeepAwake {
 impl Builder {
     /// Opens the task's sandbox, creating or waking it if need be.
     pub async fn open(&self) -> Result<Sandbox> {
-        Sandbox::open(Context::new(self)?, Intent::Open).await
+        Sandbox::open(self.context()?, Intent::Open).await
     }
 }
 
@@ -123,7 +124,7 @@ impl Sandbox {
     /// The sandbox as it is now. Looking does not wake it.
     pub async fn status(&self) -> Result<Status> {
         let container = self.held().container.clone();
-        self.manager().status_of(&container).await
+        status::of_container(&self.0.context, &container).await
     }
 
     /// Lets go of the sandbox, ending this handle's running commands. A persistent sandbox and
@@ -150,7 +151,7 @@ impl Sandbox {
         self.close().await?;
         let mut turn = self.0.turn.lock().await;
         if self.settings().persistent && !turn.has_removed {
-            self.manager().remove(RemoveOptions::default().force(true)).await?;
+            remove::task(&self.0.context, RemoveOptions::default().force(true)).await?;
             turn.has_removed = true;
         }
         Ok(())
@@ -159,7 +160,7 @@ impl Sandbox {
     /// Sends a request exactly once, to a guest that has just shown that it is there.
     pub(crate) async fn call(&self, request: &Request) -> Result<Call> {
         let (connection, _lease) = self.live_connection().await?;
-        Call::start(&connection, request, Some(self.clone()))
+        Call::start(&connection, request, Some(self.0.clone()))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -189,27 +190,17 @@ impl Sandbox {
     }
 
     pub(crate) fn ensure_open(&self) -> Result<()> {
-        self.connection().map(drop)
-    }
-
-    fn manager(&self) -> Manager {
-        Manager::with(self.0.context.clone())
+        self.0.ensure_open()
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
-        self.0.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn connection(&self) -> Result<Arc<Connection>> {
-        self.held().connection.clone().ok_or_else(|| {
-            Error::new(ErrorKind::Closed, "the handle is closed").with_hint("open the task again")
-        })
+        self.0.held()
     }
 
     async fn live_connection(&self) -> Result<(Arc<Connection>, Lease)> {
         // A sandbox can go again right after it was opened, but not for ever.
         for _ in 0..4 {
-            let connection = self.connection()?;
+            let connection = self.0.connection()?;
             let lease = connection.lease();
             if self.answers(&connection).await? {
                 return Ok((connection, lease));
@@ -257,7 +248,7 @@ impl Sandbox {
     async fn heal(&self, lost: &Arc<Connection>) -> Result<()> {
         let queued = Instant::now();
         let mut turn = self.0.turn.lock().await;
-        if !Arc::ptr_eq(lost, &self.connection()?) {
+        if !Arc::ptr_eq(lost, &self.0.connection()?) {
             return Ok(());
         }
         // Those who queued share one attempt, or the last would wait out every deadline in turn.
@@ -276,6 +267,28 @@ impl Sandbox {
         (held.container, held.host_user) = (opened.container, opened.host_user);
         held.connection = Some(Arc::new(opened.connection));
         Ok(())
+    }
+}
+
+impl Handle {
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn connection(&self) -> Result<Arc<Connection>> {
+        self.held().connection.clone().ok_or_else(|| {
+            Error::new(ErrorKind::Closed, "the handle is closed").with_hint("open the task again")
+        })
+    }
+}
+
+impl Caller for Handle {
+    fn notifier(&self) -> &Notifier {
+        &self.context.notifier
+    }
+
+    fn ensure_open(&self) -> Result<()> {
+        self.connection().map(drop)
     }
 }
 

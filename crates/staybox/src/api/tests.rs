@@ -17,7 +17,6 @@ use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wait::DEADLINE;
 use crate::engine::Pipe;
-use crate::lifecycle::context::Context;
 use crate::lifecycle::open::Opened;
 use crate::model::container::Container;
 use crate::transport::connection::{Connection, Transport};
@@ -99,7 +98,7 @@ async fn error_from<T>(
     read_hello::<HostHello>(&mut guest.0).await.unwrap();
     let (container, host_user) = (Container::default(), String::new());
     let opened = Opened { container, connection, host_user, started: false };
-    let sandbox = Sandbox::holding(Context::new(&builder).unwrap(), opened);
+    let sandbox = Sandbox::holding(builder.context().unwrap(), opened);
 
     let playing = async {
         guest.wait_for(Frame::OPEN).await;

@@ -1,4 +1,4 @@
-//! Keeps a forked child from holding what is its parent's.
+//! Keeps a child that `fork(2)` made from holding its parent's sockets and locks.
 //!
 //! A guest learns that a client is gone when its socket closes. A child's copy of that socket
 //! would keep an ephemeral sandbox alive after its owner's death, and a persistent one awake.
@@ -10,17 +10,55 @@ use std::io;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::lifecycle::{background, reap};
-
 static UNSHARED: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
+static MUTEXES: Mutex<Vec<&'static dyn Hold>> = Mutex::new(Vec::new());
 
 fn unshared() -> MutexGuard<'static, BTreeSet<RawFd>> {
-    UNSHARED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&UNSHARED)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A process-wide mutex that is never locked in a forked child, which has none of the threads
+/// that would unlock it. Take no other while holding one.
+pub(crate) struct ForkSafeMutex<T> {
+    mutex: Mutex<T>,
+    is_registered: AtomicBool,
+}
+
+impl<T: Send> ForkSafeMutex<T> {
+    pub const fn new(value: T) -> Self {
+        Self { mutex: Mutex::new(value), is_registered: AtomicBool::new(false) }
+    }
+
+    pub fn lock(&'static self) -> MutexGuard<'static, T> {
+        if !self.is_registered.load(Ordering::Acquire) {
+            watch_for_forks();
+            let mut mutexes = lock(&MUTEXES);
+            if !self.is_registered.swap(true, Ordering::AcqRel) {
+                mutexes.push(self);
+            }
+        }
+        lock(&self.mutex)
+    }
+}
+
+trait Hold: Sync {
+    fn hold(&'static self) -> Box<dyn Any>;
+}
+
+impl<T: Send> Hold for ForkSafeMutex<T> {
+    fn hold(&'static self) -> Box<dyn Any> {
+        Box::new(lock(&self.mutex))
+    }
 }
 
 /// A socket or a pipe that is `/dev/null` in a forked child.
@@ -41,7 +79,7 @@ impl<T: AsRawFd> Drop for Unshared<T> {
     }
 }
 
-/// The process-wide locks. A child has none of the threads that would release them.
+/// What the forking thread holds across the fork.
 struct Locks {
     unshared: MutexGuard<'static, BTreeSet<RawFd>>,
     _others: Box<dyn Any>,
@@ -54,7 +92,9 @@ thread_local! {
 fn watch_for_forks() {
     extern "C" fn before() {
         let _ = HELD.try_with(|held| {
-            let _others = Box::new((reap::swept(), background::pending()));
+            let mutexes = lock(&MUTEXES);
+            let guards: Vec<_> = mutexes.iter().map(|mutex| mutex.hold()).collect();
+            let _others = Box::new((guards, mutexes));
             held.replace(Some(Locks { unshared: unshared(), _others }))
         });
     }

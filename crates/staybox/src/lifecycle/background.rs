@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::future::Future;
-use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Condvar, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::base::error::Result;
+use crate::base::fork_safety::ForkSafeMutex;
 use crate::lifecycle::context::Context;
 
 const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(15);
@@ -22,7 +23,7 @@ pub(crate) enum Cleanup {
 
 type Duty = Box<dyn FnOnce() + Send>;
 
-pub(crate) struct Pending {
+struct Pending {
     /// A forked child has a copy of its parent's pending, and must act on none of it.
     process: u32,
     running: Vec<Cleanup>,
@@ -38,11 +39,11 @@ impl Pending {
     }
 }
 
-static PENDING: Mutex<Pending> = Mutex::new(Pending::new(0));
+static PENDING: ForkSafeMutex<Pending> = ForkSafeMutex::new(Pending::new(0));
 static CLEANUP_ENDED: Condvar = Condvar::new();
 
-pub(crate) fn pending() -> MutexGuard<'static, Pending> {
-    let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
+fn pending() -> MutexGuard<'static, Pending> {
+    let mut pending = PENDING.lock();
     if pending.process != std::process::id() {
         std::mem::forget(std::mem::replace(&mut *pending, Pending::new(std::process::id())));
     }

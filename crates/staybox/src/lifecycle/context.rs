@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use staybox_protocol::IdlePolicy;
 
-use crate::api::builder::Builder;
 use crate::base::error::Result;
 use crate::base::notice::Notifier;
 use crate::engine;
 use crate::engine::{Description, Engine};
-use crate::settings::Settings;
+use crate::settings::{self, Arguments, Host, Settings};
 use crate::store::state_directory::{EngineDirectory, TaskDirectory};
 
 #[derive(Clone)]
@@ -25,12 +24,12 @@ pub(crate) struct Context {
 
 impl Context {
     /// Contacts nothing and creates nothing.
-    pub fn new(builder: &Builder) -> Result<Self> {
-        let settings = Arc::new(builder.resolve()?);
+    pub fn new(arguments: &Arguments, notifier: Notifier) -> Result<Self> {
+        let settings = Arc::new(settings::resolve(arguments, &Host::current())?);
         let engine = engine::select(&settings)?;
         let state = EngineDirectory::new(&settings.state_directory, engine.address());
-        let flags = builder.arguments.flags.as_slice().into();
-        Ok(Self { settings, flags, engine, notifier: builder.notifier.clone(), state })
+        let flags = arguments.flags.as_slice().into();
+        Ok(Self { settings, flags, engine, notifier, state })
     }
 
     /// A copy for another runtime, which must not share this one's connections to the engine.

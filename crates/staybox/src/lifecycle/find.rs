@@ -2,11 +2,14 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::lifecycle::context::Context;
 use crate::model::container::{Container, Workspace};
+use crate::model::foreign;
 use crate::model::instance::{Instance, Kind, Scope};
-use crate::model::labels::{Filter, Record};
+use crate::model::labels::{Filter, Recipe, Record};
+use crate::rules::open::decide;
+use crate::store::state_directory::TaskDirectory;
 
 /// How many calls a survey or a sweep has under way, so that it leaves the engine to others.
 pub(crate) const CONCURRENCY: usize = 4;
@@ -21,17 +24,17 @@ pub(crate) async fn containers(context: &Context, scope: &Scope<'_>) -> Result<V
     Ok(found)
 }
 
-/// The containers in the scope that stock Hermes made, with their details.
+/// The containers in the scope that another tool made, with their details.
 pub(crate) async fn foreign_containers(
     context: &Context,
     scope: &Scope<'_>,
 ) -> Result<Vec<Instance>> {
-    if scope.hermes.is_none() {
+    if scope.foreign.is_none() {
         return Ok(Vec::new());
     }
-    let listed = context.engine.list(&Filter::hermes(scope.profile, scope.task).pairs()).await?;
-    let stock = listed.into_iter().filter_map(|container| Instance::of(container, scope));
-    let refreshed: Vec<_> = stock
+    let listed = context.engine.list(&foreign::filter(scope.profile, scope.task).pairs()).await?;
+    let theirs = listed.into_iter().filter_map(|container| Instance::of(container, scope));
+    let refreshed: Vec<_> = theirs
         .filter(|instance| instance.kind == Kind::Foreign)
         .map(|instance| async move { refresh(context, scope, &instance.container).await })
         .collect();
@@ -46,7 +49,7 @@ pub(crate) async fn refresh(
     container: &Container,
 ) -> Result<Option<Instance>> {
     let Some(mut container) = context.engine.refresh(container).await? else { return Ok(None) };
-    if scope.hermes.is_some() {
+    if scope.foreign.is_some() {
         resolve_mount_sources(&mut container);
     }
     Ok(Instance::of(container, scope).map(|mut instance| {
@@ -60,7 +63,7 @@ pub(crate) async fn refresh(
     }))
 }
 
-/// Hermes mounts paths as they were typed, and ours have their symlinks resolved.
+/// Another tool mounts paths as they were typed, and ours have their symlinks resolved.
 fn resolve_mount_sources(container: &mut Container) {
     let mounts = container.details.iter_mut().flat_map(|details| &mut details.mounts);
     for mount in mounts.filter(|mount| mount.is_host_path()) {
@@ -78,4 +81,33 @@ pub(crate) async fn workspaces(context: &Context, scope: &Scope<'_>) -> Result<V
         Record::read(&labels).filter(|it| it.name == name && scope.covers(&it.identity))
     };
     Ok(listed.into_iter().filter_map(ours).collect())
+}
+
+/// The containers that could be the task's sandbox.
+pub(crate) async fn look(context: &Context, name: &str, may_adopt: bool) -> Result<Vec<Instance>> {
+    let scope = context.settings.task_scope();
+    match context.engine.find(name).await? {
+        Some(container) => Instance::of(container, &scope).map(|it| vec![it]).ok_or_else(|| {
+            Error::new(
+                ErrorKind::Engine,
+                format!("the container {name} is not this task's sandbox"),
+            )
+            .with_hint("if a newer staybox made it, upgrade; if not, rename or remove it")
+        }),
+        None if may_adopt => foreign_containers(context, &scope).await,
+        None => Ok(Vec::new()),
+    }
+}
+
+/// What a container is recorded to be. The host's memo is newer than the label, if it is about
+/// the same container.
+pub(crate) fn recorded_recipe(directory: &TaskDirectory, instance: &Instance) -> Option<Recipe> {
+    let memo = directory.memo().filter(|memo| memo.id == instance.container.id);
+    memo.map(|memo| memo.recipe).or_else(|| Some(instance.record.as_ref()?.recipe.clone()))
+}
+
+/// The container that an open of the task would use.
+pub(crate) async fn current(context: &Context) -> Result<Option<Instance>> {
+    let found = look(context, &context.settings.identity.container_name(), true).await?;
+    Ok(decide(&found, true).0.subject().cloned())
 }

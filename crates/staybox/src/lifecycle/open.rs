@@ -22,9 +22,10 @@ use crate::base::wait::{Backoff, DEADLINE};
 use crate::engine::Removal;
 use crate::lifecycle::context::Context;
 use crate::lifecycle::find;
+use crate::lifecycle::find::recorded_recipe;
 use crate::model::container::Container;
 use crate::model::identity::random_suffix;
-use crate::model::instance::{Instance, Kind, Scope};
+use crate::model::instance::{Instance, Kind};
 use crate::model::labels::Recipe;
 use crate::rules::drift;
 use crate::rules::open::{Step, decide};
@@ -190,7 +191,7 @@ impl Opening<'_> {
     async fn take_one_step(&mut self) -> Result<Progress> {
         let context = self.context;
         let may_adopt = context.settings.persistent && self.inherited.is_none();
-        let looking = look(context, &self.name, may_adopt);
+        let looking = find::look(context, &self.name, may_adopt);
         // Most steps need the description, and the engine remembers it once it has been asked.
         let (found, _) = tokio::try_join!(looking, context.engine.describe())?;
         let (step, reason) = match found.as_slice() {
@@ -249,29 +250,6 @@ impl Opening<'_> {
         Error::new(ErrorKind::TimedOut, format!("{name} did not become ready on {engine}"))
             .with_hint("the engine may be stuck on it: see `staybox status` and `staybox doctor`")
     }
-}
-
-/// The containers that could be the task's sandbox.
-pub(crate) async fn look(context: &Context, name: &str, may_adopt: bool) -> Result<Vec<Instance>> {
-    let scope = Scope::task(&context.settings);
-    match context.engine.find(name).await? {
-        Some(container) => Instance::of(container, &scope).map(|it| vec![it]).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Engine,
-                format!("the container {name} is not this task's sandbox"),
-            )
-            .with_hint("if a newer staybox made it, upgrade; if not, rename or remove it")
-        }),
-        None if may_adopt => find::foreign_containers(context, &scope).await,
-        None => Ok(Vec::new()),
-    }
-}
-
-/// What a container is recorded to be. The host's memo is newer than the label, if it is about
-/// the same container.
-pub(crate) fn recorded_recipe(directory: &TaskDirectory, instance: &Instance) -> Option<Recipe> {
-    let memo = directory.memo().filter(|memo| memo.id == instance.container.id);
-    memo.map(|memo| memo.recipe).or_else(|| Some(instance.record.as_ref()?.recipe.clone()))
 }
 
 /// Takes the task's lock for an operation other than opening, if it can be had in time.

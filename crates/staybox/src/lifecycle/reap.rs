@@ -1,7 +1,6 @@
 //! Sweeps away stopped containers that have had their time.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -9,6 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::base::error::Result;
+use crate::base::fork_safety::ForkSafeMutex;
 use crate::engine::Removal;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
@@ -70,10 +70,7 @@ pub struct Reaped {
 }
 
 /// The engines, owners and profiles that this process has swept.
-pub(crate) fn swept() -> MutexGuard<'static, BTreeSet<[String; 3]>> {
-    static SWEPT: Mutex<BTreeSet<[String; 3]>> = Mutex::new(BTreeSet::new());
-    SWEPT.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static SWEPT: ForkSafeMutex<BTreeSet<[String; 3]>> = ForkSafeMutex::new(BTreeSet::new());
 
 /// Starts the sweep beside the caller, at most once per process, engine, owner and profile.
 pub(crate) fn sweep_if_due(context: &Context, opened: &Opened) {
@@ -86,7 +83,7 @@ pub(crate) fn sweep_if_due(context: &Context, opened: &Opened) {
         return;
     }
     let key = [context.engine.address(), &identity.owner, &identity.profile].map(str::to_owned);
-    if !swept().insert(key) {
+    if !SWEPT.lock().insert(key) {
         return;
     }
     let spared = opened.container.id.clone();
@@ -107,7 +104,7 @@ pub(crate) async fn sweep(
     spared: Option<&str>,
 ) -> Result<ReapReport> {
     let settings = &context.settings;
-    let scope = &Scope::profile(settings, options.all_profiles);
+    let scope = &settings.profile_scope(options.all_profiles);
     let ages = options.max_age.map_or(Ages::new(settings.lifetime, settings.retention), Ages::both);
     let found = find::containers(context, scope).await?;
     // Live containers need no clock, and asking for the time is not free.

@@ -8,8 +8,11 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wait::{Backoff, DEADLINE};
 use crate::engine::{Engine, Removal};
 use crate::lifecycle::context::Context;
+use crate::lifecycle::find;
 use crate::model::container::{Container, Phase};
-use crate::model::instance::{Instance, Kind};
+use crate::model::foreign;
+use crate::model::instance::{Instance, Kind, State};
+use crate::store::state_directory::Memo;
 use crate::transport::call::Call;
 use crate::transport::connection::Connection;
 use crate::transport::{bridge, link};
@@ -18,6 +21,25 @@ const LINK_TIMEOUT: Duration = Duration::from_secs(2);
 /// A guest takes up to 3 s to stop, and the engine a moment to notice.
 const WAY_OUT: Duration = Duration::from_secs(5);
 
+/// Puts the task's sandbox to sleep, and returns the state that it was in.
+pub(crate) async fn task(context: &Context, force: bool) -> Result<Option<State>> {
+    let directory = context.task_directory();
+    let Some(it) = find::current(context).await? else { return Ok(None) };
+    if it.kind == Kind::Foreign && it.is_live() {
+        // Whoever stops it means to come back to it, so it is now a sleeper, not an orphan.
+        directory.save(&Memo::new(&it.container.id, Default::default(), String::new()));
+    }
+    if !force {
+        ask_to_stop(context, &it, StopWhen::NoCommands).await?;
+    } else if it.is_live() {
+        context.engine.stop(&it.container).await?;
+    }
+    if it.is_live() && !context.engine.can_restart() {
+        context.notifier.warn("the workspace is kept; all other files go with the pod");
+    }
+    Ok(Some(it.state().0))
+}
+
 /// Connects to a running guest without counting as use.
 pub(crate) async fn observe(context: &Context, it: &Instance) -> Result<Connection> {
     let directory = context.state.task(&it.container.name);
@@ -25,9 +47,8 @@ pub(crate) async fn observe(context: &Context, it: &Instance) -> Result<Connecti
         && let Some(connection) = link::connect(&directory, Role::Observer, LINK_TIMEOUT).await
     {
         // An ephemeral sandbox has no memo, and no other container ever has its name.
-        let is_known = |memo: crate::store::state_directory::Memo| {
-            memo.id == it.container.id && memo.linked_boot == Some(connection.boot)
-        };
+        let is_known =
+            |memo: Memo| memo.id == it.container.id && memo.linked_boot == Some(connection.boot);
         if it.kind == Kind::Ephemeral || directory.memo().is_some_and(is_known) {
             return Ok(connection);
         }
@@ -48,7 +69,9 @@ pub(crate) async fn ask_to_stop(context: &Context, it: &Instance, when: StopWhen
     if it.kind == Kind::Foreign {
         // There is no guest to ask, so nothing can show that it is unused.
         return match when {
-            StopWhen::Unused => Err(Error::new(ErrorKind::Busy, "Hermes may be using it")),
+            StopWhen::Unused => {
+                Err(Error::new(ErrorKind::Busy, format!("{} may be using it", foreign::TOOL)))
+            }
             StopWhen::NoCommands => engine.stop(&it.container).await,
         };
     }

@@ -1,47 +1,79 @@
-//! Pure: recognises and describes the containers that stock Hermes makes.
+//! Recognises and describes the containers that another tool made, and that a task may adopt.
+//!
+//! That tool is Hermes Agent. Apart from its settings, nothing else in the library knows of it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::model::container::{Container, Details};
-use crate::model::identity::{Identity, label_value};
-use crate::model::instance::Scope;
-use crate::model::labels::{HERMES_MARKER, HERMES_PROFILE, HERMES_TASK};
-use crate::model::spec::{DEFAULT_NETWORK, Extras, HOST_USER, Mount, Spec};
-use crate::settings::HermesSettings;
+use super::container::{Container, Details, Labels};
+use super::identity::{Identity, label_value};
+use super::labels::Filter;
+use super::spec::{DEFAULT_NETWORK, Extras, HOST_USER, Mount, Spec};
 
+/// The tool's name, for messages.
+pub(crate) const TOOL: &str = "Hermes";
+/// The flag that brings its containers into scope.
+pub(crate) const FLAG: &str = "--hermes";
+/// Why one of its containers is an orphan, once it has stopped.
+pub(crate) const LEFT_BEHIND: &str = "left by Hermes";
+
+const MARKER: (&str, &str) = ("hermes-agent", "1");
+const PROFILE: &str = "hermes-profile";
+const TASK: &str = "hermes-task-id";
 /// Where Hermes mounts its skills, caches and credentials.
 const HERMES_FILES: &str = "/root/.hermes";
 
-/// Whose it is, if stock Hermes made it and it is in scope. Its labels hold only sanitised
-/// names, so the exact ones are the scope's where it has them.
-///
-/// Without details its mounts cannot be checked: refresh it before acting on it.
-pub(crate) fn identity(container: &Container, scope: &Scope<'_>) -> Option<Identity> {
-    let install = scope.hermes?;
-    let suffix = container.name.strip_prefix("hermes-")?;
-    let mut mounts = container.details.iter().flat_map(|details| &details.mounts);
-    if suffix.is_empty()
-        || !suffix.bytes().all(|byte| byte.is_ascii_hexdigit())
-        || container.labels.get(HERMES_MARKER.0)? != HERMES_MARKER.1
-        || mounts.any(|mount| is_in_another_install(mount, install))
-    {
-        return None;
-    }
-    let name = |key, wanted: Option<&str>| {
-        let label = container.labels.get(key)?;
-        match wanted {
-            Some(wanted) => (*label == label_value(wanted)).then(|| wanted.to_owned()),
-            None => Some(label.clone()),
-        }
-    };
-    Some(Identity {
-        owner: scope.owner.to_owned(),
-        profile: name(HERMES_PROFILE, scope.profile)?,
-        task: name(HERMES_TASK, scope.task)?,
-    })
+/// Tells the containers of one install of the tool from all others.
+#[derive(Clone, Debug)]
+pub(crate) struct Recogniser {
+    /// The install's root folder, absolute. It is also part of the identity's owner.
+    pub root: PathBuf,
+    /// Where its profiles keep sandbox folders, which may be outside `root`.
+    pub sandbox_directory: PathBuf,
 }
 
-fn is_in_another_install(mount: &Mount, install: &HermesSettings) -> bool {
+impl Recogniser {
+    /// The profile and task of a container, if the install made it and they are the wanted ones.
+    /// Its labels hold only sanitised names, so the exact ones are those wanted, where given.
+    ///
+    /// Without details its mounts cannot be checked: refresh it before acting on it.
+    pub fn names(
+        &self,
+        container: &Container,
+        profile: Option<&str>,
+        task: Option<&str>,
+    ) -> Option<(String, String)> {
+        let suffix = container.name.strip_prefix("hermes-")?;
+        let mut mounts = container.details.iter().flat_map(|details| &details.mounts);
+        if suffix.is_empty()
+            || !suffix.bytes().all(|byte| byte.is_ascii_hexdigit())
+            || container.labels.get(MARKER.0)? != MARKER.1
+            || mounts.any(|mount| is_in_another_install(mount, self))
+        {
+            return None;
+        }
+        let name = |key, wanted: Option<&str>| {
+            let label = container.labels.get(key)?;
+            match wanted {
+                Some(wanted) => (*label == label_value(wanted)).then(|| wanted.to_owned()),
+                None => Some(label.clone()),
+            }
+        };
+        Some((name(PROFILE, profile)?, name(TASK, task)?))
+    }
+}
+
+/// Finds the tool's containers.
+pub(crate) fn filter(profile: Option<&str>, task: Option<&str>) -> Filter {
+    Filter::new(MARKER, &[(PROFILE, profile), (TASK, task)])
+}
+
+/// The labels by which the tool finds a container of ours, if the user goes back to it.
+pub(crate) fn labels(identity: &Identity) -> Labels {
+    let filter = filter(Some(&identity.profile), Some(&identity.task));
+    filter.pairs().into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+fn is_in_another_install(mount: &Mount, install: &Recogniser) -> bool {
     let source = Path::new(&mount.source);
     let is_sandbox_folder = matches!(mount.target.as_str(), "/root" | "/workspace")
         && (source.ends_with("home") || source.ends_with("workspace"))

@@ -1,4 +1,4 @@
-//! Pure: whether a container is ours, what it is to us, and what state it is in.
+//! An instance is a container that serves, or served, a task: whose it is, and in what state.
 
 use std::fmt;
 
@@ -6,10 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::container::{Container, ENGINE_WENT_DOWN, Phase};
-use crate::model::foreign;
+use crate::model::foreign::{self, Recogniser};
 use crate::model::identity::Identity;
 use crate::model::labels::{ContainerRecord, Record};
-use crate::settings::Settings;
 
 /// Docker replaces a clean exit code with one of these when a later start fails.
 const FAILED_TO_START: std::ops::RangeInclusive<i32> = 126..=128;
@@ -52,21 +51,11 @@ pub(crate) struct Scope<'a> {
     /// Every profile if absent, and likewise every task.
     pub profile: Option<&'a str>,
     pub task: Option<&'a str>,
-    /// In Hermes mode, the install whose own containers are in scope too.
-    pub hermes: Option<&'a crate::settings::HermesSettings>,
+    /// Present if another tool's containers are in scope too.
+    pub foreign: Option<&'a Recogniser>,
 }
 
-impl<'a> Scope<'a> {
-    pub fn task(settings: &'a Settings) -> Self {
-        Self { task: Some(&settings.identity.task), ..Self::profile(settings, false) }
-    }
-
-    pub fn profile(settings: &'a Settings, all_profiles: bool) -> Self {
-        let Identity { owner, profile, .. } = &settings.identity;
-        let profile = (!all_profiles).then_some(profile.as_str());
-        Self { owner, profile, task: None, hermes: settings.hermes.as_ref() }
-    }
-
+impl Scope<'_> {
     pub fn covers(&self, identity: &Identity) -> bool {
         self.owner == identity.owner
             && self.profile.is_none_or(|profile| profile == identity.profile)
@@ -90,9 +79,9 @@ pub(crate) enum Kind {
     Ephemeral,
     /// It would not start, and gave up its name at this time.
     SetAside(Option<Timestamp>),
-    /// Stock Hermes made it.
+    /// Another tool made it.
     Foreign,
-    /// Stock Hermes made it, and it now serves as the task's sandbox.
+    /// Another tool made it, and it now serves as the task's sandbox.
     Adopted,
 }
 
@@ -105,7 +94,8 @@ impl Instance {
     /// `None` for a foreign container.
     pub fn of(container: Container, scope: &Scope<'_>) -> Option<Self> {
         let Some((record, kind)) = Self::made_by_us(&container) else {
-            let identity = foreign::identity(&container, scope)?;
+            let (profile, task) = scope.foreign?.names(&container, scope.profile, scope.task)?;
+            let identity = Identity { owner: scope.owner.to_owned(), profile, task };
             return Some(Self { container, identity, kind: Kind::Foreign, record: None });
         };
         let Record { identity, container: record, .. } = record;
@@ -137,7 +127,7 @@ impl Instance {
             (Phase::Dead, _) => orphaned("dead"),
             (Phase::Created, _) => orphaned("never started"),
             (Phase::Exited(_), Kind::Ephemeral) => orphaned("left over from an ephemeral sandbox"),
-            (Phase::Exited(_), Kind::Foreign) => orphaned("left by Hermes"),
+            (Phase::Exited(_), Kind::Foreign) => orphaned(foreign::LEFT_BEHIND),
             (Phase::Exited(Some(code)), _) if FAILED_TO_START.contains(&code) => {
                 (State::Asleep, "stopped, and its last start failed")
             }

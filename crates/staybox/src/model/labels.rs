@@ -15,10 +15,6 @@ const PROFILE: &str = "staybox.profile";
 const TASK: &str = "staybox.task";
 const RECORD: &str = "staybox.record";
 
-pub(crate) const HERMES_MARKER: (&str, &str) = ("hermes-agent", "1");
-pub(crate) const HERMES_PROFILE: &str = "hermes-profile";
-pub(crate) const HERMES_TASK: &str = "hermes-task-id";
-
 /// The version of [`Record`]. One from a later version is treated as foreign.
 const VERSION: u32 = 1;
 
@@ -63,9 +59,9 @@ impl Record {
         (record.version == VERSION).then_some(record)
     }
 
-    pub fn to_labels(&self, for_hermes: bool) -> Labels {
+    pub fn to_labels(&self) -> Labels {
         let Identity { owner, profile, task } = &self.identity;
-        let mut labels = vec![
+        let labels = [
             (MARKER.0, MARKER.1.to_owned()),
             (OWNER, label_value(owner)),
             (PROFILE, label_value(profile)),
@@ -73,13 +69,6 @@ impl Record {
             // Only a path that is not UTF-8 could fail, and such a one is never mounted.
             (RECORD, serde_json::to_string(self).unwrap_or_default()),
         ];
-        if for_hermes {
-            labels.extend([
-                (HERMES_MARKER.0, HERMES_MARKER.1.to_owned()),
-                (HERMES_PROFILE, label_value(profile)),
-                (HERMES_TASK, label_value(task)),
-            ]);
-        }
         labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
     }
 }
@@ -96,11 +85,10 @@ impl Filter {
         Self::new(MARKER, &[])
     }
 
-    pub fn hermes(profile: Option<&str>, task: Option<&str>) -> Self {
-        Self::new(HERMES_MARKER, &[(HERMES_PROFILE, profile), (HERMES_TASK, task)])
-    }
-
-    fn new(marker: (&'static str, &str), names: &[(&'static str, Option<&str>)]) -> Self {
+    pub(super) fn new(
+        marker: (&'static str, &str),
+        names: &[(&'static str, Option<&str>)],
+    ) -> Self {
         let named = names.iter().filter_map(|&(key, name)| Some((key, label_value(name?))));
         Self([(marker.0, marker.1.to_owned())].into_iter().chain(named).collect())
     }
@@ -143,7 +131,7 @@ mod tests {
         };
         let expected = Record::new("n", &identity, Some(container));
         assert_eq!(Record::read(&labelled(json)).as_ref(), Some(&expected));
-        assert_eq!(Record::read(&expected.to_labels(false)), Some(expected));
+        assert_eq!(Record::read(&expected.to_labels()), Some(expected));
     }
 
     #[test]

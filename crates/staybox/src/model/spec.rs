@@ -77,7 +77,7 @@ pub(crate) struct Limits {
     pub pids: Option<u64>,
 }
 
-/// Rarer options, which only Hermes's settings ask for.
+/// Rarer options, which no flag of ours sets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Extras {

@@ -45,7 +45,7 @@ pub(crate) fn decide(found: &[Instance], can_restart: bool) -> (Step<'_>, &'stat
 }
 
 fn is_candidate(instance: &Instance) -> bool {
-    // One of Hermes's does not hold our name, so there is no need to wait for it to go.
+    // A foreign one does not hold our name, so there is no need to wait for it to go.
     let is_going = matches!(instance.container.phase, Phase::Dead | Phase::Removing);
     instance.kind == Kind::Persistent || (instance.is_reusable() && !is_going)
 }

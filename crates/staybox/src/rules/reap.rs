@@ -120,8 +120,8 @@ mod tests {
     }
 
     fn labelled(mut container: Container, owner: &Identity, name: &str) -> Container {
-        container.labels =
-            Record::new("ours", owner, Some(ContainerRecord::default())).to_labels(true);
+        container.labels = Record::new("ours", owner, Some(ContainerRecord::default())).to_labels();
+        container.labels.extend(crate::model::foreign::labels(owner));
         container.name = name.to_owned();
         container
     }
@@ -149,7 +149,7 @@ mod tests {
         #[test]
         fn a_foreign_container_gets_no_verdict_at_all(it in container(), name in "(ours)?[a-z0-9-]{1,12}") {
             let me = identity();
-            let scope = Scope { owner: &me.owner, profile: Some(&me.profile), task: None, hermes: None };
+            let scope = Scope { owner: &me.owner, profile: Some(&me.profile), task: None, foreign: None };
             let is_seen = |container| Instance::of(container, &scope).is_some();
             prop_assert!(is_seen(labelled(it.clone(), &me, "ours")));
 
@@ -180,7 +180,7 @@ mod tests {
         let details = Some(Details { finished: Some(at(1_000)), ..Details::default() });
         let container =
             Container { phase, created: Some(at(400)), details, ..Container::default() };
-        let scope = Scope { owner: "me", profile: None, task: None, hermes: None };
+        let scope = Scope { owner: "me", profile: None, task: None, foreign: None };
         let it = Instance::of(labelled(container, &identity(), name), &scope).unwrap();
         let ages = Ages::new(Duration::from_secs(lifetime), Duration::from_secs(retention));
         (0..9_000).find(|age| verdict(&it, at(1_000 + age), ages).action == Action::Remove).unwrap()

@@ -15,11 +15,10 @@ use super::rewrite::rewrite;
 use super::sources::{self, Mode, Sources};
 use super::table::{self, KEYS, Key};
 use super::{Arguments, Host, form, toml_update};
-use crate::api::builder::Builder;
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 
-/// The settings that a [`Builder`] would use, and the file that holds them.
+/// The settings that a [`Builder`](crate::Builder) would use, and the file that holds them.
 ///
 /// Changes go to `config.toml`: to a profile's section if the builder names a profile. In Hermes
 /// mode, changes to `terminal.*` keys go to Hermes's `config.yaml`. Every method blocks.
@@ -51,15 +50,11 @@ pub struct Setting {
     pub description: &'static str,
 }
 
-impl Builder {
-    /// Gives access to the settings, without any engine.
-    pub fn config(&self) -> Config {
-        let (arguments, notifier) = (self.arguments.clone(), self.notifier.clone());
-        Config { arguments, host: Host::current(), notifier }
-    }
-}
-
 impl Config {
+    pub(crate) fn new(arguments: Arguments, notifier: Notifier) -> Self {
+        Self { arguments, host: Host::current(), notifier }
+    }
+
     /// Every key. The values of variables are masked.
     pub fn list(&self) -> Result<Vec<Setting>> {
         let sources = self.sources()?;

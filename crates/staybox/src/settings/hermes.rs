@@ -18,8 +18,9 @@ pub(super) use self::yaml::edit;
 use super::entry::{Entry, Origin, Problem};
 use super::table::{self, Key};
 use super::text_file::TextFile;
-use super::{Arguments, HermesSettings, Host, Settings, env_file, kind};
+use super::{Arguments, Host, Settings, env_file, kind};
 use crate::base::error::Result;
+use crate::model::foreign::Recogniser;
 
 /// What one Hermes profile's files say.
 pub(super) struct Profile {
@@ -110,12 +111,8 @@ impl Profile {
         let owner = format!("{}@{}", settings.identity.owner, root.display());
         settings.identity.owner =
             kind::name(&owner).map_err(|it| it.at("`owner`, which takes in Hermes's root"))?;
-        let mut hermes = HermesSettings {
-            root: root.clone(),
-            sandbox_directory: terminal.sandbox_directory(home),
-            folders: Vec::new(),
-        };
-        folders::mount_task_folders(settings, &mut hermes, terminal, &self.host)
+        let sandbox_directory = terminal.sandbox_directory(home);
+        folders::mount_task_folders(settings, &sandbox_directory, terminal, &self.host)
             .map_err(|it| it.at("Hermes's sandbox folder"))?;
         let external_skills = self.expanded(&self.config.skills["external_dirs"]);
         folders::mount_shared(
@@ -125,7 +122,7 @@ impl Profile {
             &external_skills,
             &self.host,
         );
-        settings.hermes = Some(hermes);
+        settings.foreign = Some(Recogniser { root: root.clone(), sandbox_directory });
         Ok(())
     }
 }

@@ -1,15 +1,25 @@
 //! One request to a guest, from the host's side.
 
+use std::sync::Arc;
+
 use staybox_protocol::{Inbox, Item, Reply, Request, Sender, Stream, WireError};
 use tokio::time::timeout;
 
-use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
 use crate::transport::connection::{Connection, Lease};
 
 /// More notices than this on one call are noise, or an attack on the caller's log.
 const MAX_NOTICES: usize = 100;
+
+/// The handle on whose behalf a call is made. The call keeps it alive.
+pub(crate) trait Caller: Send + Sync {
+    fn notifier(&self) -> &Notifier;
+
+    /// Fails once the handle has been closed.
+    fn ensure_open(&self) -> Result<()>;
+}
 
 /// A request under way. Dropping it, and every clone of its sender, cancels the request.
 pub(crate) struct Call {
@@ -18,21 +28,21 @@ pub(crate) struct Call {
     notices: usize,
     _lease: Lease,
     /// Absent when the lifecycle itself asks.
-    sandbox: Option<Sandbox>,
+    caller: Option<Arc<dyn Caller>>,
 }
 
 impl Call {
     pub fn start(
         connection: &Connection,
         request: &Request,
-        sandbox: Option<Sandbox>,
+        caller: Option<Arc<dyn Caller>>,
     ) -> Result<Self> {
         let lease = connection.lease();
         let Stream { sender, inbox, .. } = connection.opener.open(request).map_err(|limit| {
             Error::new(ErrorKind::InvalidInput, limit)
                 .with_hint("pass large data on stdin or in a file, and fewer calls at a time")
         })?;
-        Ok(Self { sender, inbox, notices: 0, _lease: lease, sandbox })
+        Ok(Self { sender, inbox, notices: 0, _lease: lease, caller })
     }
 
     /// The next item. A failure or a lost sandbox is an error. Cancel safe.
@@ -44,10 +54,10 @@ impl Call {
                 }
                 Some(Item::Reply(Reply::Notice(text))) => {
                     self.notices += 1;
-                    if let Some(sandbox) =
-                        self.sandbox.as_ref().filter(|_| self.notices <= MAX_NOTICES)
+                    if let Some(caller) =
+                        self.caller.as_ref().filter(|_| self.notices <= MAX_NOTICES)
                     {
-                        sandbox.notifier().warn(text);
+                        caller.notifier().warn(text);
                     }
                 }
                 Some(item) => return Ok(item),
@@ -70,7 +80,7 @@ impl Call {
     }
 
     fn why_it_ended(&self) -> Error {
-        if let Some(Err(closed)) = self.sandbox.as_ref().map(Sandbox::ensure_open) {
+        if let Some(Err(closed)) = self.caller.as_deref().map(Caller::ensure_open) {
             return closed;
         }
         match self.inbox.connection_error() {

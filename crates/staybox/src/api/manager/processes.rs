@@ -6,8 +6,10 @@ use staybox_protocol::{ProcessInfo, Reply, Request};
 use super::Manager;
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::base::wait::DEADLINE;
+use crate::lifecycle::find;
 use crate::lifecycle::stop;
 use crate::model::container::Phase;
+use crate::model::foreign;
 use crate::model::instance::{Instance, Kind};
 use crate::transport::call::Call;
 
@@ -38,15 +40,16 @@ pub struct Process {
 impl Manager {
     /// The processes in the task's sandbox: none if it is stopped.
     pub async fn processes(&self) -> Result<Vec<Process>> {
-        let Some(it) = self.current().await? else {
+        let Some(it) = find::current(&self.context).await? else {
             let message = format!("the task {} has no container", printable(self.task()));
             return Err(Error::new(ErrorKind::NotFound, message).with_hint("see `staybox ls`"));
         };
-        let unseen = |why, hint| Err(Error::new(ErrorKind::Unsupported, why).with_hint(hint));
+        let unseen = |why, hint: &str| Err(Error::new(ErrorKind::Unsupported, why).with_hint(hint));
         match (it.container.phase, it.kind) {
             (Phase::Paused, _) => return unseen("the sandbox is paused", "`staybox up` thaws it"),
             (Phase::Running, Kind::Foreign) => {
-                return unseen("the container has no guest yet", "`staybox up --hermes` adopts it");
+                let hint = format!("`staybox up {}` adopts it", foreign::FLAG);
+                return unseen("the container has no guest yet", &hint);
             }
             (Phase::Running, _) => {}
             _ => return Ok(Vec::new()),

@@ -64,12 +64,12 @@ impl Opening<'_> {
         }
     }
 
-    /// Reaches the guest in one of Hermes's containers, putting one in if need be.
+    /// Reaches the guest in a foreign container, putting one in if need be.
     async fn adopt(&self, it: &Instance, description: &Description) -> Result<Connection> {
         let engine = &*self.context.engine;
         let spec = &self.context.settings.spec;
         let mut serve = ServeArgs { mode: Mode::Adopted, ..self.serve_args(spec, description) };
-        // Hermes's commands ran as the container's own user.
+        // The other tool's commands ran as the container's own user.
         serve.user = it.container.details.as_ref().and_then(|details| details.user.clone());
         if it.kind == Kind::Adopted
             && let Ok(connection) =

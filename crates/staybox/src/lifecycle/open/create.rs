@@ -10,6 +10,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::{Blueprint, Creation, Description};
 use crate::lifecycle::context::host_user;
 use crate::model::container::{Container, Workspace};
+use crate::model::foreign;
 use crate::model::instance::{Instance, Kind};
 use crate::model::labels::{ContainerRecord, Recipe, Record};
 use crate::model::spec::{Field, HOST_USER, Spec};
@@ -80,12 +81,14 @@ impl Opening<'_> {
     ) -> Result<Option<Container>> {
         let context = self.context;
         let (identity, spec) = (&context.settings.identity, &container.recipe.spec);
-        let labels = Record::new(&self.name, identity, Some(container.clone()))
-            .to_labels(context.settings.hermes.is_some());
+        let mut labels = Record::new(&self.name, identity, Some(container.clone())).to_labels();
+        if context.settings.foreign.is_some() {
+            labels.extend(foreign::labels(identity));
+        }
         let owns_workspace = !spec.mounts.iter().any(|mount| mount.target == WORKSPACE);
         let workspace = (owns_workspace && !container.ephemeral).then(|| Workspace {
             name: self.name.clone(),
-            labels: Record::new(&self.name, identity, None).to_labels(false),
+            labels: Record::new(&self.name, identity, None).to_labels(),
         });
         let blueprint = Blueprint {
             name: &self.name,

@@ -7,9 +7,9 @@ use crate::lifecycle::context::Context;
 use crate::model::spec::{Mount, Spec};
 use crate::settings::real_path;
 
-/// Makes the folders that Hermes mode owns, and fails on any source that is not as recorded.
+/// Makes the folders that are ours to make, and fails on any source that is not as recorded.
 pub(crate) async fn check_mounts(context: &Context, spec: &Spec) -> Result<()> {
-    for folder in context.settings.hermes.iter().flat_map(|hermes| &hermes.folders) {
+    for folder in &context.settings.own_folders {
         std::fs::create_dir_all(folder)
             .map_err(|cause| Error::io(format!("cannot create {}", folder.display()), cause))?;
     }

@@ -1,5 +1,6 @@
 //! A spec in the words of the command line.
 
+use crate::model::foreign;
 use crate::model::spec::{Field, Mount, Spec};
 use crate::settings::Settings;
 
@@ -55,7 +56,7 @@ fn size(bytes: u64) -> String {
 /// the flags of the call, of which it repeats those that say where the sandbox is.
 pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> String {
     let mut words = vec!["staybox reset".to_owned()];
-    words.extend(settings.hermes.as_ref().map(|_| "--hermes".to_owned()));
+    words.extend(settings.foreign.as_ref().map(|_| foreign::FLAG.to_owned()));
     let was_given = |name: &str| given.iter().rfind(|(key, _)| key == name);
     words.extend(["engine", "owner"].into_iter().filter_map(was_given).map(|(k, v)| flag(k, v)));
     for (name, value) in

@@ -9,7 +9,7 @@ use super::Terminal;
 use crate::model::identity::{label_value, short_hash};
 use crate::model::spec::{Field, Mount};
 use crate::settings::entry::Checked;
-use crate::settings::{HermesSettings, Host, Settings, mount, value};
+use crate::settings::{Host, Settings, mount, value};
 
 const SHARED: &str = "/root/.hermes";
 /// Each cache, and where older versions of Hermes kept it.
@@ -26,7 +26,7 @@ const CACHES: [(&str, &str); 7] = [
 /// Mounts the task's `/root` and `/workspace`, unless the user has put something else there.
 pub(super) fn mount_task_folders(
     settings: &mut Settings,
-    hermes: &mut HermesSettings,
+    sandbox_directory: &Path,
     terminal: &Terminal,
     host: &Host,
 ) -> Checked<()> {
@@ -38,13 +38,13 @@ pub(super) fn mount_task_folders(
         add(mounts, &folder, WORKSPACE, false)?;
     }
     if terminal.keeps_folders {
-        let task = hermes.sandbox_directory.join("docker").join(task_path(&settings.identity.task));
+        let task = sandbox_directory.join("docker").join(task_path(&settings.identity.task));
         for (name, target, wanted) in
             [("home", "/root", true), ("workspace", WORKSPACE, !has_workspace)]
         {
             let folder = mount::real_path(&task.join(name));
             if wanted && add(mounts, &folder, target, false)? {
-                hermes.folders.push(folder);
+                settings.own_folders.push(folder);
             }
         }
     }

@@ -22,7 +22,7 @@ fn with_no_files_the_defaults_are_those_of_hermes() {
     assert!(it.persistent && it.orphan_reaper && it.lifetime_is_default && it.flagged.is_empty());
     assert_eq!(world.mounts(hermes().ephemeral(true)), [HOME_MOUNT, WORKSPACE_MOUNT]);
     let sources: Vec<PathBuf> = it.spec.mounts.into_iter().map(|it| it.source.into()).collect();
-    assert_eq!(it.hermes.unwrap().folders, sources);
+    assert_eq!(it.own_folders, sources);
     assert_eq!(world.home.read_dir().unwrap().count(), 0);
 }
 
@@ -88,7 +88,7 @@ fn the_profile_is_found_as_hermes_finds_it() {
     #[track_caller]
     fn check(world: &World, builder: Builder, [root, profile, home]: [&str; 3]) {
         let settings = world.settings(builder.clone());
-        assert_eq!(settings.hermes.unwrap().root, world.home.join(root));
+        assert_eq!(settings.foreign.unwrap().root, world.home.join(root));
         assert_eq!(settings.identity.profile, profile);
         assert_eq!(
             world.config(builder).path().unwrap(),
@@ -137,7 +137,7 @@ fn one_root_is_one_owner_however_it_is_reached() {
 #[test]
 fn a_name_never_leads_out_of_its_own_folder() {
     let world = terminal("sandbox_dir: ~/boxes");
-    let folder = |task: &str| world.settings(hermes().task(task)).hermes.unwrap().folders.remove(0);
+    let folder = |task: &str| world.settings(hermes().task(task)).own_folders.remove(0);
     let docker = world.home.join("boxes/docker");
     for same_as_hermes in ["a", "a/b", "home", "é: x"] {
         assert_eq!(folder(same_as_hermes), docker.join(same_as_hermes).join("home"));

@@ -33,7 +33,7 @@ const SAMPLES: &[Sample] = &[
     ("runtime", "runsc", "'runsc'", |it| it.spec.runtime.as_deref() == Some("runsc")),
     ("gpus", "2", "2", |it| it.spec.gpus.as_deref() == Some("2")),
     ("timeout_seconds", "0.5", "0.5", |it| it.timeout == Some(Duration::from_millis(500))),
-    ("hermes", "true", "true", |it| it.hermes.is_some()),
+    ("hermes", "true", "true", |it| it.foreign.is_some()),
     ("kubernetes_context", "c", "'c'", |it| it.kubernetes.context.as_deref() == Some("c")),
     ("kubernetes_namespace", "n", "'n'", |it| it.kubernetes.namespace.as_deref() == Some("n")),
     ("kubernetes_cpu_request", "250m", "'250m'", |it| it.kubernetes.millicpus_request == Some(250)),

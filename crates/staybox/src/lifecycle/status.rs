@@ -1,0 +1,237 @@
+//! What can be seen of sandboxes without using them.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde::Serialize;
+use staybox_protocol::{Activity, Reply, Request};
+
+use crate::base::error::{Error, Result, printable};
+use crate::lifecycle::context::Context;
+use crate::lifecycle::find::recorded_recipe;
+use crate::lifecycle::{find, stop};
+use crate::model::container::{Container, Phase};
+use crate::model::foreign;
+use crate::model::identity::Identity;
+use crate::model::instance::{Instance, Kind, State};
+use crate::model::spec::{Mount, Spec};
+use crate::rules::open::decide;
+use crate::rules::reap::{Action, Ages, elapsed, verdict};
+use crate::transport::call::Call;
+use crate::transport::connection::Transport;
+
+/// One unwell sandbox must not hold up a list for long.
+const GUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// One sandbox, as it was when it was looked at. Times are on the engine's clock.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The container's name.
+    pub name: String,
+    /// The engine's id for it; absent if only the workspace is left.
+    pub id: Option<String>,
+    /// Whose it is.
+    pub owner: String,
+    /// Its profile.
+    pub profile: String,
+    /// Its task.
+    pub task: String,
+    /// Where it is in its life.
+    pub state: State,
+    /// Why it is in that state, and what the reaper makes of it.
+    pub reason: String,
+    /// What the next open of its task would do with it, and why.
+    pub next_open: String,
+    /// Whether it outlives its clients.
+    pub persistent: bool,
+    /// Its image; absent if only the workspace is left, as are the other settings.
+    pub image: Option<String>,
+    /// Its network.
+    pub network: Option<String>,
+    /// The default user of its commands, if not the image's.
+    pub user: Option<String>,
+    /// Its mounts, each as `HOST:PATH[:ro]`.
+    pub mounts: Vec<String>,
+    /// Its limit on processors.
+    pub cpus: Option<f64>,
+    /// Its limit on memory.
+    pub memory_bytes: Option<u64>,
+    /// Its limit on processes.
+    pub pids: Option<u64>,
+    /// How this host reaches its guest, while it runs.
+    pub transport: Option<Transport>,
+    /// Seconds since the container was created.
+    pub age_seconds: Option<u64>,
+    /// Seconds since it last had a client or a process.
+    pub idle_seconds: Option<u64>,
+    /// What keeps it awake, in a few words each: clients, jobs and the names of processes.
+    pub kept_awake_by: Vec<String>,
+    /// Seconds until it sleeps, if nobody uses it.
+    pub sleeps_in_seconds: Option<u64>,
+    /// Seconds until a sweep would remove it, if nobody wakes it.
+    pub swept_in_seconds: Option<u64>,
+}
+
+pub(crate) async fn list(context: &Context, all_profiles: bool) -> Result<Vec<Status>> {
+    let scope = &context.settings.profile_scope(all_profiles);
+    let (found, workspaces, now) = tokio::try_join!(
+        find::containers(context, scope),
+        find::workspaces(context, scope),
+        context.engine.now()
+    )?;
+    let owners: std::collections::BTreeSet<_> =
+        found.iter().filter(|it| it.kind == Kind::Persistent).map(|it| &it.identity).collect();
+    let bare = workspaces.iter().filter(|workspace| !owners.contains(&workspace.identity));
+    let mut all: Vec<_> = bare.map(|workspace| Status::removed(&workspace.identity)).collect();
+
+    let describe = found.iter().map(|listed| async move {
+        // A list does not say when a container stopped.
+        let it = match (listed.container.phase, &listed.container.details) {
+            (Phase::Exited(_) | Phase::Dead, None) => {
+                find::refresh(context, scope, &listed.container).await?
+            }
+            _ => Some(listed.clone()),
+        };
+        let Some(it) = it else { return Ok::<_, Error>(None) };
+        Ok(Some(describe(context, &it, now).await))
+    });
+    let described = stream::iter(describe.collect::<Vec<_>>()).buffer_unordered(16);
+    all.extend(described.try_collect::<Vec<_>>().await?.into_iter().flatten());
+    all.sort_by(|a, b| (&a.profile, &a.task, &a.name).cmp(&(&b.profile, &b.task, &b.name)));
+    Ok(all)
+}
+
+pub(crate) async fn of_task(context: &Context) -> Result<Option<Status>> {
+    if let Some(it) = find::current(context).await? {
+        return Ok(Some(describe(context, &it, context.engine.now().await?).await));
+    }
+    let workspaces = find::workspaces(context, &context.settings.task_scope()).await?;
+    Ok(workspaces.first().map(|workspace| Status::removed(&workspace.identity)))
+}
+
+pub(crate) async fn of_container(context: &Context, container: &Container) -> Result<Status> {
+    let settings = &context.settings;
+    let found = match find::refresh(context, &settings.task_scope(), container).await? {
+        Some(it) => Some(describe(context, &it, context.engine.now().await?).await),
+        None if settings.persistent => of_task(context).await?,
+        None => None,
+    };
+    let gone = || Status { name: container.name.clone(), ..Status::removed(&settings.identity) };
+    Ok(found.unwrap_or_else(|| Status { persistent: settings.persistent, ..gone() }))
+}
+
+async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
+    let settings = &context.settings;
+    let verdict = verdict(it, now, Ages::new(settings.lifetime, settings.retention));
+    let next_open = match it.is_reusable() {
+        true => decide(std::slice::from_ref(it), context.engine.can_restart()).1,
+        false => "leave it alone",
+    };
+    let seconds_since = |time: Option<Timestamp>| time.map(|time| elapsed(time, now).as_secs());
+    let mut status = Status {
+        name: it.container.name.clone(),
+        id: Some(it.container.id.clone()),
+        state: it.state().0,
+        reason: verdict.reason,
+        next_open: next_open.to_owned(),
+        persistent: it.kind != Kind::Ephemeral,
+        age_seconds: seconds_since(it.container.created),
+        idle_seconds: seconds_since(it.stopped_since().filter(|_| !it.is_live())),
+        swept_in_seconds: match verdict.action {
+            Action::Remove => Some(0),
+            Action::KeepFor(left) => Some(left.as_secs()),
+            Action::Keep | Action::LookCloser => None,
+        },
+        ..Status::removed(&it.identity)
+    };
+    let recorded =
+        it.record.as_ref().and(recorded_recipe(&context.state.task(&it.container.name), it));
+    status.show_spec(
+        recorded.map_or_else(|| foreign::spec(&it.container, &settings.spec, ""), |it| it.spec),
+    );
+    match (it.container.phase, it.kind) {
+        (Phase::Running, Kind::Foreign) => status.kept_awake_by = vec![foreign::TOOL.to_owned()],
+        (Phase::Running, _) => {
+            match tokio::time::timeout(GUEST_TIMEOUT, activity(context, it)).await {
+                Ok(Ok((transport, activity))) => status.show_activity(transport, &activity),
+                _ => status.reason = "running, but its guest does not answer".to_owned(),
+            }
+        }
+        _ => {}
+    }
+    status
+}
+
+async fn activity(context: &Context, it: &Instance) -> Result<(Transport, Activity)> {
+    let connection = stop::observe(context, it).await?;
+    let mut call = Call::start(&connection, &Request::Status, None)?;
+    match call.reply().await? {
+        Reply::Status(activity) => Ok((connection.transport, activity)),
+        _ => Err(call.unexpected()),
+    }
+}
+
+impl Status {
+    fn removed(identity: &Identity) -> Self {
+        Self {
+            name: identity.container_name(),
+            id: None,
+            owner: identity.owner.clone(),
+            profile: identity.profile.clone(),
+            task: identity.task.clone(),
+            state: State::Removed,
+            reason: "its container is gone".to_owned(),
+            next_open: decide(&[], true).1.to_owned(),
+            persistent: true,
+            image: None,
+            network: None,
+            user: None,
+            mounts: Vec::new(),
+            cpus: None,
+            memory_bytes: None,
+            pids: None,
+            transport: None,
+            age_seconds: None,
+            idle_seconds: None,
+            kept_awake_by: Vec::new(),
+            sleeps_in_seconds: None,
+            swept_in_seconds: None,
+        }
+    }
+
+    fn show_spec(&mut self, spec: Spec) {
+        self.mounts = spec.mounts.iter().map(Mount::to_flag).collect();
+        (self.image, self.network, self.user) = (Some(spec.image), Some(spec.network), spec.user);
+        self.cpus = spec.limits.millicpus.map(|milli| milli as f64 / 1000.0);
+        (self.memory_bytes, self.pids) = (spec.limits.memory_bytes, spec.limits.pids);
+    }
+
+    fn show_activity(&mut self, transport: Transport, activity: &Activity) {
+        const NAMED: usize = 3;
+        let Activity { clients, commands, jobs, processes, policy, .. } = *activity;
+        for (count, noun) in [(clients, "client"), (commands, "command"), (jobs, "job")] {
+            if count > 0 {
+                self.kept_awake_by
+                    .push(format!("{count} {noun}{}", if count > 1 { "s" } else { "" }));
+            }
+        }
+        let names = &activity.process_names[..activity.process_names.len().min(NAMED)];
+        let shortened = |name: &String| printable(&name.chars().take(32).collect::<String>());
+        self.kept_awake_by.extend(names.iter().map(shortened));
+        if let more @ 1.. = (processes as usize).saturating_sub(names.len()) {
+            self.kept_awake_by.push(format!("{more} more"));
+        }
+
+        let left = |limit: u64, spent, applies: bool| {
+            (applies && limit > 0 && clients == 0).then(|| limit.saturating_sub(spent))
+        };
+        let deadlines = [
+            left(policy.lifetime_seconds, activity.idle_seconds, processes == 0),
+            left(policy.max_unattended_seconds, activity.unattended_seconds, true),
+        ];
+        self.sleeps_in_seconds = deadlines.into_iter().flatten().min().filter(|_| self.persistent);
+        (self.transport, self.idle_seconds) = (Some(transport), Some(activity.idle_seconds));
+    }
+}

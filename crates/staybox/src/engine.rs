@@ -2,23 +2,29 @@
 //!
 //! An implementation reports and acts; it never decides. Every call has a deadline, and an error
 //! names the engine. Outcomes that the lifecycle expects, such as a lost race, are values.
+//!
+//! [`Engine`] is what every engine does. What only some can do is an ability, which the lifecycle
+//! asks for by name: it never asks which engine it has.
 
+mod abilities;
 mod docker;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub(crate) use self::abilities::{Images, Notes, Pausing, Renaming, Resizing, Sleeping};
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Workspace};
-use crate::model::spec::{Limits, Spec};
+use crate::model::spec::Spec;
 use crate::settings::Settings;
 
 /// The engine that the settings name. This is on the path of every warm command, so it contacts
@@ -42,9 +48,11 @@ pub(crate) trait Engine: Send + Sync {
     /// Names this engine in messages, and tells its state directory from other engines'.
     fn address(&self) -> &str;
 
-    /// Whether a stopped container can be started again, with its files. If not, a stopped
-    /// container is replaced, and none is ever renamed.
-    fn can_restart(&self) -> bool;
+    /// Whether it is only the first that was found: no setting, variable or context named it.
+    #[expect(dead_code)]
+    fn is_a_guess(&self) -> bool {
+        false
+    }
 
     /// What kind of engine it is. Asked once, then remembered.
     async fn describe(&self) -> Result<Description>;
@@ -61,34 +69,21 @@ pub(crate) trait Engine: Send + Sync {
     /// This very container as it is now, whatever has become of its name.
     async fn refresh(&self, container: &Container) -> Result<Option<Container>>;
 
-    /// Fetches the image, even if there is a copy.
-    async fn pull(&self, image: &str, notifier: &Notifier) -> Result<()>;
+    /// Fails if it can tell, without making anything, that no container of this spec would
+    /// start. The image need not be at hand.
+    async fn check(&self, spec: &Spec) -> Result<()>;
 
     /// Creates a container, and its workspace if that is new. Warns of whatever was asked and
     /// not applied.
     async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation>;
 
-    /// Writes the guest to `layout::UPLOADED_GUEST`, replacing what is there. An engine that
-    /// supplies the guest when it creates a container does nothing. Returns whether the
-    /// container was still there.
-    async fn upload_guest(&self, container: &Container) -> Result<bool>;
-
     /// Starts it, or waits for it to start. A cause that a fresh container would share (a missing
     /// mount or network, a pod that cannot be scheduled) or a timeout is an `Err`.
     async fn start(&self, container: &Container, notifier: &Notifier) -> Result<Start>;
 
-    /// Thaws it. Succeeds too if it is no longer paused, or gone.
-    async fn unpause(&self, container: &Container) -> Result<()>;
-
     /// Asks its PID 1 to stop, kills it after a grace, and returns once it no longer runs.
     /// A paused one is thawed first. Succeeds too if it is stopped, or gone.
     async fn stop(&self, container: &Container) -> Result<()>;
-
-    /// Returns whether it did; it does not if the container is gone or the name is taken.
-    async fn rename(&self, container: &Container, name: &str) -> Result<bool>;
-
-    /// Changes limits in place, swap along with memory. `ErrorKind::Unsupported` if it cannot.
-    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()>;
 
     /// Removes it with its anonymous volumes, but never its workspace. Without `force`, the
     /// engine itself must refuse one that has begun to run since it was observed.
@@ -98,14 +93,41 @@ pub(crate) trait Engine: Send + Sync {
     /// the container is not running. Dropping both halves closes its stdin.
     async fn exec(&self, container: &Container, argv: &[&str]) -> Result<Option<Pipe>>;
 
+    /// How long a program that [`exec`](Self::exec) has accepted may take to start.
+    fn exec_timeout(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+
     /// The workspaces that have all of these labels. It may give more.
     async fn list_workspaces(&self, labels: &[(&str, &str)]) -> Result<Vec<Workspace>>;
 
     /// Deletes a workspace, and returns whether there was one. Fails if a container uses it.
     async fn remove_workspace(&self, name: &str) -> Result<bool>;
 
-    /// Whether the image is at hand; `None` where only starting a container would tell.
-    async fn has_image(&self, image: &str) -> Result<Option<bool>>;
+    fn sleeping(&self) -> Option<&dyn Sleeping> {
+        None
+    }
+
+    fn pausing(&self) -> Option<&dyn Pausing> {
+        None
+    }
+
+    fn renaming(&self) -> Option<&dyn Renaming> {
+        None
+    }
+
+    fn resizing(&self) -> Option<&dyn Resizing> {
+        None
+    }
+
+    fn images(&self) -> Option<&dyn Images> {
+        None
+    }
+
+    #[expect(dead_code)]
+    fn notes(&self) -> Option<&dyn Notes> {
+        None
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -5,4 +5,5 @@ pub(crate) mod foreign;
 pub(crate) mod identity;
 pub(crate) mod instance;
 pub(crate) mod labels;
+pub(crate) mod recipe;
 pub(crate) mod spec;

@@ -221,11 +221,11 @@ impl Sandbox {
         if let Ok(answer) = timeout(PROMPT, &mut pong).await {
             return Ok(answer.is_ok());
         }
-        let (engine, container) = (&self.0.context.engine, self.held().container.clone());
+        let (context, container) = (&self.0.context, self.held().container.clone());
         let ask_the_engine = async {
             loop {
-                match engine.refresh(&container).await?.map(|now| now.phase) {
-                    Some(Phase::Paused) => engine.unpause(&container).await?,
+                match context.engine.refresh(&container).await?.map(|now| now.phase) {
+                    Some(Phase::Paused) => context.unpause(&container).await?,
                     Some(Phase::Running | Phase::Unsettled) => {}
                     _ => return Ok(false),
                 }

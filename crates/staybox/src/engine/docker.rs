@@ -7,7 +7,9 @@
 //! The two engines give different status codes for one outcome. So after a refusal a method looks
 //! at the container again, and reads the message only where nothing else tells causes apart.
 
+mod abilities;
 mod archive;
+mod check;
 mod client;
 mod config;
 mod create;
@@ -31,18 +33,19 @@ use async_trait::async_trait;
 use hyper::StatusCode;
 use jiff::Timestamp;
 use serde_json::json;
-use staybox_protocol::layout::UPLOADED_GUEST;
 use tokio::sync::OnceCell;
 
-use self::archive::Archive;
 use self::client::{Client, Request, escape};
 use self::info::Facts;
-use super::{Blueprint, Creation, Description, Engine, Pipe, Removal, Start};
+use super::{
+    Blueprint, Creation, Description, Engine, Images, Notes, Pausing, Pipe, Removal, Renaming,
+    Resizing, Sleeping, Start,
+};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
 use crate::model::container::{Container, Phase, Workspace};
-use crate::model::spec::{HOST_IMAGE, Limits};
+use crate::model::spec::Spec;
 
 /// How long PID 1 has to stop in order, in seconds.
 const STOP_GRACE: u32 = 10;
@@ -52,17 +55,18 @@ const CLOCK_READING_LASTS: Duration = Duration::from_secs(10);
 pub(super) struct Docker {
     client: Client,
     facts: OnceCell<Facts>,
+    is_a_guess: bool,
 }
 
 impl Docker {
     /// `choice` is the `engine` setting: `docker`, `podman` or a URL.
     pub fn find(choice: Option<&str>) -> Result<Self> {
-        let endpoint = discovery::discover(choice, &|name| std::env::var_os(name))?;
-        Ok(Self::new(Client::new(endpoint, DEADLINE)))
+        let (endpoint, is_named) = discovery::discover(choice, &|name| std::env::var_os(name))?;
+        Ok(Self { is_a_guess: !is_named, ..Self::new(Client::new(endpoint, DEADLINE)) })
     }
 
     fn new(client: Client) -> Self {
-        Self { client, facts: OnceCell::new() }
+        Self { client, facts: OnceCell::new(), is_a_guess: false }
     }
 
     async fn facts(&self) -> Result<&Facts> {
@@ -100,8 +104,8 @@ impl Engine for Docker {
         self.client.address()
     }
 
-    fn can_restart(&self) -> bool {
-        true
+    fn is_a_guess(&self) -> bool {
+        self.is_a_guess
     }
 
     async fn describe(&self) -> Result<Description> {
@@ -137,33 +141,12 @@ impl Engine for Docker {
         self.inspect(&container.id).await
     }
 
-    async fn pull(&self, image: &str, notifier: &Notifier) -> Result<()> {
-        if image == HOST_IMAGE {
-            return self.local_host_image().await?.load(&self.client).await;
-        }
-        pull::pull(&self.client, image, notifier).await
+    async fn check(&self, spec: &Spec) -> Result<()> {
+        self.check_spec(spec).await
     }
 
     async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation> {
         self.create_container(blueprint, notifier).await
-    }
-
-    async fn upload_guest(&self, container: &Container) -> Result<bool> {
-        let path = UPLOADED_GUEST.trim_start_matches('/');
-        let directory = path.rsplit_once('/').map_or(".", |(directory, _)| directory);
-        let mut archive = Archive::new();
-        archive.directory(directory, 0o755).file(path, 0o755, crate::base::guest_binary::BINARY);
-        let request = Request::put(format!("/containers/{}/archive", escape(&container.id)))
-            .query("path", "/")
-            .tar(archive.finish()?);
-        let reply = self.client.call(request).await?;
-        if reply.is_ok() {
-            return Ok(true);
-        }
-        match self.phase(container).await? {
-            None | Some(Phase::Removing) => Ok(false),
-            Some(_) => Err(reply.error(&format!("copy the guest into {}", container.name))),
-        }
     }
 
     async fn start(&self, container: &Container, _: &Notifier) -> Result<Start> {
@@ -172,14 +155,6 @@ impl Engine for Docker {
             return Ok(Start::Started);
         }
         start::judge(&reply, &container.name, self.phase(container).await?)
-    }
-
-    async fn unpause(&self, container: &Container) -> Result<()> {
-        let reply = self.client.call(act(container, "unpause")).await?;
-        if reply.is_ok() || self.phase(container).await? != Some(Phase::Paused) {
-            return Ok(());
-        }
-        Err(reply.error(&format!("unpause {}", container.name)))
     }
 
     async fn stop(&self, container: &Container) -> Result<()> {
@@ -196,42 +171,6 @@ impl Engine for Docker {
             return Ok(());
         }
         Err(reply.error(&format!("stop {}", container.name)))
-    }
-
-    async fn rename(&self, container: &Container, name: &str) -> Result<bool> {
-        let reply = self.client.call(act(container, "rename").query("name", name)).await?;
-        if reply.is_ok() {
-            return Ok(true);
-        }
-        let gone = matches!(self.phase(container).await?, None | Some(Phase::Removing));
-        if gone || reply.status == StatusCode::CONFLICT || self.find(name).await?.is_some() {
-            return Ok(false);
-        }
-        Err(reply.error(&format!("rename {}", container.name)))
-    }
-
-    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()> {
-        let unsupported = |what: &str| {
-            let message = format!("the engine at {} cannot {what} in place", self.address());
-            Error::new(ErrorKind::Unsupported, message)
-        };
-        let Some(current) = self.refresh(container).await? else { return Ok(()) };
-        let current = current.details.and_then(|it| it.limits).unwrap_or_default();
-        // In an update, zero means "as it is", and nothing means "no limit".
-        if current.memory_bytes.is_some() && limits.memory_bytes.is_none()
-            || current.millicpus.is_some() && limits.millicpus.is_none()
-        {
-            return Err(unsupported("lift a limit"));
-        }
-        let body = config::resources(limits, self.facts().await?);
-        let reply = self.client.call(act(container, "update").json(&body)).await?;
-        match reply.status {
-            _ if reply.is_ok() => Ok(()),
-            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => {
-                Err(unsupported("change limits"))
-            }
-            _ => Err(reply.error(&format!("change the limits of {}", container.name))),
-        }
     }
 
     async fn remove(&self, container: &Container, force: bool) -> Result<Removal> {
@@ -292,11 +231,27 @@ impl Engine for Docker {
         }
     }
 
-    async fn has_image(&self, image: &str) -> Result<Option<bool>> {
-        if image == HOST_IMAGE {
-            // It is made on demand, with no registry.
-            return self.local_host_image().await.map(|_| Some(true));
-        }
-        Ok(Some(self.inspect_image(image).await?.is_some()))
+    fn sleeping(&self) -> Option<&dyn Sleeping> {
+        Some(self)
+    }
+
+    fn pausing(&self) -> Option<&dyn Pausing> {
+        Some(self)
+    }
+
+    fn renaming(&self) -> Option<&dyn Renaming> {
+        Some(self)
+    }
+
+    fn resizing(&self) -> Option<&dyn Resizing> {
+        Some(self)
+    }
+
+    fn images(&self) -> Option<&dyn Images> {
+        Some(self)
+    }
+
+    fn notes(&self) -> Option<&dyn Notes> {
+        Some(self)
     }
 }

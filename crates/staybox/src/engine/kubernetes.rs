@@ -11,9 +11,12 @@ mod exec;
 mod failure;
 mod labels;
 mod manifest;
+mod notes;
 mod observe;
 mod progress;
 mod startup;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -21,14 +24,16 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::json;
+use staybox_protocol::layout::ServeArgs;
 use tokio::sync::OnceCell;
 
 use self::cluster::{Cluster, Posted};
-use super::{Blueprint, Creation, Description, Engine, Pipe, Removal, Start};
-use crate::base::error::{Error, ErrorKind, Result};
+use super::{Blueprint, Creation, Description, Engine, Notes, Pipe, Removal, Start};
+use crate::base::error::Result;
 use crate::base::notice::Notifier;
-use crate::model::container::{Container, Phase, Workspace};
-use crate::model::spec::{Limits, NO_NETWORK};
+use crate::base::wait::DEADLINE;
+use crate::model::container::{Container, Labels, Phase, Workspace};
+use crate::model::spec::{NO_NETWORK, Spec};
 use crate::settings::{KubernetesSettings, Settings};
 
 /// How often an unforced removal looks again at a pod whose status keeps changing.
@@ -67,10 +72,6 @@ impl Engine for Kubernetes {
         self.cluster.address()
     }
 
-    fn can_restart(&self) -> bool {
-        false
-    }
-
     async fn describe(&self) -> Result<Description> {
         let ask = || async {
             Ok(Description {
@@ -100,9 +101,17 @@ impl Engine for Kubernetes {
         Ok(self.find(&container.name).await?.filter(|found| found.id == container.id))
     }
 
-    /// Nodes pull for themselves, as `Blueprint::fresh_image` tells them to.
-    async fn pull(&self, _: &str, _: &Notifier) -> Result<()> {
-        Ok(())
+    async fn check(&self, spec: &Spec) -> Result<()> {
+        let blueprint = Blueprint {
+            name: "staybox-dry-run",
+            labels: &Labels::new(),
+            spec,
+            workspace: None,
+            serve: ServeArgs::default(),
+            host_mount: None,
+            fresh_image: false,
+        };
+        self.cluster.dry_run(&manifest::pod(&blueprint, &self.settings)?).await
     }
 
     async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation> {
@@ -123,16 +132,8 @@ impl Engine for Kubernetes {
         })
     }
 
-    async fn upload_guest(&self, _: &Container) -> Result<bool> {
-        Ok(true)
-    }
-
     async fn start(&self, container: &Container, notifier: &Notifier) -> Result<Start> {
         startup::wait(&self.cluster, container, notifier).await
-    }
-
-    async fn unpause(&self, _: &Container) -> Result<()> {
-        Ok(())
     }
 
     /// A deadline in the past makes the kubelet stop the pod, and leaves its record in place.
@@ -160,15 +161,6 @@ impl Engine for Kubernetes {
             })
         };
         self.cluster.wait_until(name, "to stop", stopped).await
-    }
-
-    async fn rename(&self, _: &Container, _: &str) -> Result<bool> {
-        Err(Error::new(ErrorKind::Unsupported, "a pod cannot be renamed"))
-    }
-
-    async fn set_limits(&self, _: &Container, _: Limits) -> Result<()> {
-        Err(Error::new(ErrorKind::Unsupported, "a pod's limits are fixed when it is created")
-            .with_hint("`staybox reset` applies them, and keeps the workspace"))
     }
 
     /// Kubernetes deletes whatever it is asked to. The preconditions make it refuse unless the
@@ -219,6 +211,12 @@ impl Engine for Kubernetes {
         }
     }
 
+    /// A cluster answers before its node has launched anything, and asking a busy node again only
+    /// adds to its load.
+    fn exec_timeout(&self) -> Duration {
+        DEADLINE
+    }
+
     async fn list_workspaces(&self, labels: &[(&str, &str)]) -> Result<Vec<Workspace>> {
         claims::list(&self.cluster, labels).await
     }
@@ -227,7 +225,7 @@ impl Engine for Kubernetes {
         claims::remove(&self.cluster, name).await
     }
 
-    async fn has_image(&self, _: &str) -> Result<Option<bool>> {
-        Ok(None)
+    fn notes(&self) -> Option<&dyn Notes> {
+        Some(&self.cluster)
     }
 }

@@ -9,6 +9,7 @@ use crate::base::error::Result;
 use crate::base::notice::Notifier;
 use crate::engine;
 use crate::engine::{Description, Engine};
+use crate::model::container::Container;
 use crate::settings::{self, Arguments, Host, Settings};
 use crate::store::state_directory::{EngineDirectory, TaskDirectory};
 
@@ -42,10 +43,26 @@ impl Context {
         self.state.task(&self.settings.identity.container_name())
     }
 
+    /// Thaws a container, on an engine where one can be frozen.
+    pub async fn unpause(&self, container: &Container) -> Result<()> {
+        let Some(pausing) = self.engine.pausing() else { return Ok(()) };
+        pausing.unpause(container).await
+    }
+
+    /// Pulls the image, on an engine that keeps images: if it is missing, or even if not.
+    pub async fn fetch_image(&self, image: &str, afresh: bool) -> Result<()> {
+        match self.engine.images() {
+            Some(images) if afresh || !images.has_image(image).await? => {
+                images.pull(image, &self.notifier).await
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn idle_policy(&self) -> IdlePolicy {
         let whole_seconds = |time: Duration| time.as_secs_f64().ceil() as u64;
         // Sleep would cost such a sandbox its root file system, so it has to be asked for.
-        let never_sleep = self.settings.lifetime_is_default && !self.engine.can_restart();
+        let never_sleep = self.settings.lifetime_is_default && self.engine.sleeping().is_none();
         IdlePolicy {
             lifetime_seconds: if never_sleep { 0 } else { whole_seconds(self.settings.lifetime) },
             max_unattended_seconds: whole_seconds(self.settings.max_unattended),

@@ -7,7 +7,8 @@ use crate::lifecycle::context::Context;
 use crate::model::container::{Container, Workspace};
 use crate::model::foreign;
 use crate::model::instance::{Instance, Kind, Scope};
-use crate::model::labels::{Filter, Recipe, Record};
+use crate::model::labels::{Filter, Record};
+use crate::model::recipe::Recipe;
 use crate::rules::open::decide;
 use crate::store::state_directory::TaskDirectory;
 

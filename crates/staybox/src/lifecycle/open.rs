@@ -26,7 +26,7 @@ use crate::lifecycle::find::recorded_recipe;
 use crate::model::container::Container;
 use crate::model::identity::random_suffix;
 use crate::model::instance::{Instance, Kind};
-use crate::model::labels::Recipe;
+use crate::model::recipe::Recipe;
 use crate::rules::drift;
 use crate::rules::open::{Step, decide};
 use crate::store::state_directory::{TaskDirectory, TaskLock};
@@ -197,7 +197,7 @@ impl Opening<'_> {
         let (step, reason) = match found.as_slice() {
             // Only this open knows the name, so it made this one, and lost it before its hello.
             [it] if it.kind == Kind::Ephemeral => (Step::Discard(it), "replace it"),
-            found => decide(found, context.engine.can_restart()),
+            found => decide(found, context.engine.sleeping().is_some()),
         };
         tracing::debug!("{}: {reason}", self.name);
         if let Step::Attach(it) | Step::Unpause(it) | Step::Start(it) = step
@@ -208,7 +208,7 @@ impl Opening<'_> {
         match step {
             Step::Attach(it) => self.attach(it).await,
             Step::Unpause(it) => {
-                context.engine.unpause(&it.container).await?;
+                context.unpause(&it.container).await?;
                 self.attach(it).await
             }
             Step::Start(it) => self.wake(it).await,

@@ -126,7 +126,7 @@ async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
     let settings = &context.settings;
     let verdict = verdict(it, now, Ages::new(settings.lifetime, settings.retention));
     let next_open = match it.is_reusable() {
-        true => decide(std::slice::from_ref(it), context.engine.can_restart()).1,
+        true => decide(std::slice::from_ref(it), context.engine.sleeping().is_some()).1,
         false => "leave it alone",
     };
     let seconds_since = |time: Option<Timestamp>| time.map(|time| elapsed(time, now).as_secs());

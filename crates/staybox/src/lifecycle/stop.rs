@@ -34,7 +34,7 @@ pub(crate) async fn task(context: &Context, force: bool) -> Result<Option<State>
     } else if it.is_live() {
         context.engine.stop(&it.container).await?;
     }
-    if it.is_live() && !context.engine.can_restart() {
+    if it.is_live() && context.engine.sleeping().is_none() {
         context.notifier.warn("the workspace is kept; all other files go with the pod");
     }
     Ok(Some(it.state().0))
@@ -64,7 +64,7 @@ pub(crate) async fn ask_to_stop(context: &Context, it: &Instance, when: StopWhen
         return Ok(());
     }
     if it.container.phase == Phase::Paused {
-        engine.unpause(&it.container).await?;
+        context.unpause(&it.container).await?;
     }
     if it.kind == Kind::Foreign {
         // There is no guest to ask, so nothing can show that it is unused.

@@ -1,19 +1,20 @@
 //! What staybox writes on its containers and workspaces. This is a stored format.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::container::Labels;
 use crate::model::identity::{Identity, label_value};
-use crate::model::spec::{Field, Spec};
+use crate::model::recipe::Recipe;
 
 const MARKER: (&str, &str) = ("staybox", "1");
 const OWNER: &str = "staybox.owner";
 const PROFILE: &str = "staybox.profile";
 const TASK: &str = "staybox.task";
 const RECORD: &str = "staybox.record";
+/// Marks what an engine keeps a note in.
+pub(crate) const NOTE: &str = "staybox.note";
 
 /// The version of [`Record`]. One from a later version is treated as foreign.
 const VERSION: u32 = 1;
@@ -39,14 +40,6 @@ pub(crate) struct ContainerRecord {
     pub recipe: Recipe,
     /// The host directory that its guest is run from, if the guest is not uploaded.
     pub host_mount: Option<PathBuf>,
-}
-
-/// A spec, and which parts of it stick because a flag gave them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Recipe {
-    pub spec: Spec,
-    pub sticky: BTreeSet<Field>,
 }
 
 impl Record {
@@ -101,7 +94,7 @@ impl Filter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::spec::{Limits, Mount};
+    use crate::model::spec::{Field, Limits, Mount, Spec};
 
     fn labelled(json: &str) -> Labels {
         [(RECORD.to_owned(), json.to_owned())].into()

@@ -27,7 +27,7 @@ pub(crate) struct Spec {
     pub extras: Extras,
 }
 
-/// The parts of a [`Spec`] that a flag can set, and that then stick to the task.
+/// The parts of a [`Spec`] that a flag can set, and that then stick to the task. A new one goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Field {

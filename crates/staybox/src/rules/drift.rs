@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::model::labels::Recipe;
+use crate::model::recipe::Recipe;
 use crate::model::spec::{Extras, Field, Limits, Mount, NO_NETWORK, Spec};
 use crate::settings::OnDrift;
 

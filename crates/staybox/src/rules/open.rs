@@ -28,7 +28,7 @@ impl<'a> Step<'a> {
 }
 
 /// The next step, and why.
-pub(crate) fn decide(found: &[Instance], can_restart: bool) -> (Step<'_>, &'static str) {
+pub(crate) fn decide(found: &[Instance], can_sleep: bool) -> (Step<'_>, &'static str) {
     let Some(chosen) = found.iter().filter(|it| is_candidate(it)).max_by_key(|it| rank(it)) else {
         return (Step::Create, "create it, since it has no container");
     };
@@ -36,7 +36,7 @@ pub(crate) fn decide(found: &[Instance], can_restart: bool) -> (Step<'_>, &'stat
         Phase::Running => (Step::Attach(chosen), "attach, since it is running"),
         Phase::Paused => (Step::Unpause(chosen), "unpause it, and attach"),
         Phase::Created => (Step::Start(chosen), "start it, since it was never started"),
-        Phase::Exited(_) if can_restart => (Step::Start(chosen), "wake it, with its files"),
+        Phase::Exited(_) if can_sleep => (Step::Start(chosen), "wake it, with its files"),
         Phase::Exited(_) => (Step::Discard(chosen), "replace it, since it cannot be restarted"),
         Phase::Dead => (Step::Discard(chosen), "replace it, since it is dead"),
         Phase::Removing => (Step::Wait(chosen), "wait until it is gone, then create it"),
@@ -72,8 +72,8 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_live_container_is_used_and_never_started_or_discarded(found in instances(), restarts: bool) {
-            match decide(&found, restarts).0 {
+        fn a_live_container_is_used_and_never_started_or_discarded(found in instances(), sleeps: bool) {
+            match decide(&found, sleeps).0 {
                 Step::Attach(it) => prop_assert_eq!(it.container.phase, Phase::Running),
                 Step::Unpause(it) => prop_assert_eq!(it.container.phase, Phase::Paused),
                 Step::Start(it) | Step::Discard(it) | Step::Wait(it) => prop_assert!(!it.is_live()),
@@ -89,8 +89,8 @@ mod tests {
         }
 
         #[test]
-        fn ours_wins_and_private_or_set_aside_ones_are_never_chosen(found in instances(), restarts: bool) {
-            let chosen = decide(&found, restarts).0.subject();
+        fn ours_wins_and_private_or_set_aside_ones_are_never_chosen(found in instances(), sleeps: bool) {
+            let chosen = decide(&found, sleeps).0.subject();
             prop_assert!(chosen.is_none_or(Instance::is_reusable));
             if found.iter().any(|it| it.kind == Kind::Persistent) {
                 prop_assert_eq!(chosen.map(|it| it.kind), Some(Kind::Persistent));
@@ -109,9 +109,9 @@ mod tests {
         }
 
         #[test]
-        fn every_opener_chooses_alike(found in instances(), restarts: bool) {
+        fn every_opener_chooses_alike(found in instances(), sleeps: bool) {
             let reversed: Vec<_> = found.iter().rev().cloned().collect();
-            prop_assert_eq!(decide(&found, restarts), decide(&reversed, restarts));
+            prop_assert_eq!(decide(&found, sleeps), decide(&reversed, sleeps));
         }
     }
 }

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use staybox_protocol::layout::MOUNTED_GUEST_NAME;
 
 use crate::model::identity::{Identity, short_hash};
-use crate::model::labels::Recipe;
+use crate::model::recipe::Recipe;
 
 const MEMO_VERSION: u32 = 1;
 const SHARED: &str = "shared";

@@ -1,19 +1,13 @@
 //! The bridge: an engine exec whose stdio is relayed to the guest. It works on every engine.
 
-use std::time::Duration;
-
 use staybox_protocol::Role;
 use staybox_protocol::layout::{BRIDGE, ServeArgs, UPLOADED_GUEST};
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::wait::DEADLINE;
 use crate::engine::Engine;
 use crate::model::container::Container;
 use crate::model::instance::{Instance, Kind};
 use crate::transport::connection::{Connection, Transport};
-
-/// An exec on a loaded engine can take seconds.
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Connects to the guest that runs in a container.
 pub(crate) async fn connect(
@@ -55,9 +49,6 @@ async fn exec(
     };
     let pipe = engine.exec(container, argv).await?;
     let pipe = pipe.ok_or_else(|| unreachable("the container is not running".to_owned()))?;
-    // A cluster answers before its node has launched anything, and asking a busy node again only
-    // adds to its load.
-    let limit = if engine.can_restart() { TIMEOUT } else { DEADLINE };
-    let greeted = Connection::greet(pipe, Transport::Bridge, role, limit).await;
+    let greeted = Connection::greet(pipe, Transport::Bridge, role, engine.exec_timeout()).await;
     greeted.map_err(|error| unreachable(error.to_string()))
 }

@@ -46,6 +46,9 @@ pub(crate) struct Connection {
     pub opener: Opener,
     pub transport: Transport,
     pub boot: u64,
+    /// The protocol that the guest speaks: one that an earlier release started may still run.
+    #[allow(dead_code)]
+    pub version: u16,
     pub greeted: Instant,
     usage: Arc<Usage>,
     /// Its sender is dropped once the socket has been.
@@ -104,7 +107,15 @@ impl Connection {
             }
             drop(still_driving);
         });
-        Ok(Self { opener, transport, boot: hello.boot, greeted, usage, driving })
+        Ok(Self {
+            opener,
+            transport,
+            boot: hello.boot,
+            version: hello.version,
+            greeted,
+            usage,
+            driving,
+        })
     }
 
     /// Whoever then finds the connection alive can count on it not to be dropped as unused.

@@ -89,10 +89,12 @@ impl Manager {
                 false => Check::error("image", &error.with_hint("name another with --image")),
             };
         }
-        match self.context.engine.has_image(image).await {
-            Ok(Some(true)) => Check::ok("image", format!("{image} is at hand")),
-            Ok(None) => Check::ok("image", format!("{image} is the engine's to pull; not checked")),
-            Ok(Some(false)) => Check::warning(
+        let Some(images) = self.context.engine.images() else {
+            return Check::ok("image", format!("{image} is the engine's to pull; not checked"));
+        };
+        match images.has_image(image).await {
+            Ok(true) => Check::ok("image", format!("{image} is at hand")),
+            Ok(false) => Check::warning(
                 "image",
                 format!("{image} has not been pulled"),
                 "the first command pulls it; `--image host` needs no registry",

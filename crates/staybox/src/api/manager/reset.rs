@@ -55,10 +55,8 @@ impl Manager {
 
         // Nothing is given up for a replacement that cannot be made.
         check_mounts(context, &recipe.spec).await?;
-        let image = &recipe.spec.image;
-        if options.pull || context.engine.has_image(image).await? == Some(false) {
-            context.engine.pull(image, &context.notifier).await?;
-        }
+        context.engine.check(&recipe.spec).await?;
+        context.fetch_image(&recipe.spec.image, options.pull).await?;
         remove::containers(context, options.remove).await?;
         if let Some(earlier) = earlier {
             // What stuck outlives a failed reset, even if only the label knew it.

@@ -65,7 +65,7 @@ pub(super) fn container(
 }
 
 /// Podman ignores the choice, and whoever asks for a stronger runtime must never get a weaker one.
-fn runtime<'a>(asked: Option<&'a str>, facts: &Facts) -> Result<Option<&'a str>> {
+pub(super) fn runtime<'a>(asked: Option<&'a str>, facts: &Facts) -> Result<Option<&'a str>> {
     match (asked, &facts.fixed_runtime) {
         (Some(asked), Some(fixed)) if asked != fixed => {
             let message =

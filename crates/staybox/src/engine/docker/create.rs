@@ -11,7 +11,7 @@ use super::{Docker, config, pull, start};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
 use crate::engine::{Blueprint, Creation, Engine};
-use crate::model::container::{Container, Workspace};
+use crate::model::container::Container;
 use crate::model::spec::{HOST_IMAGE, Limits};
 
 impl Docker {
@@ -34,7 +34,8 @@ impl Docker {
         let Some(image) = image else { return Ok(Creation::ImageMissing) };
         let body = config::container(blueprint, &image.config, host_image.as_ref(), facts)?;
         if let Some(workspace) = blueprint.workspace.filter(|_| facts.podman) {
-            self.create_workspace(workspace).await?;
+            // Podman would make the volume along with the container, but without its labels.
+            self.create_volume(&workspace.name, json!(workspace.labels)).await?;
         }
 
         let disk_bytes = spec.extras.disk_bytes.filter(|_| facts.may_limit_disk);
@@ -88,14 +89,14 @@ impl Docker {
         }
     }
 
-    /// Podman would make the volume along with the container, but without its labels.
-    async fn create_workspace(&self, workspace: &Workspace) -> Result<()> {
-        let body = json!({ "Name": workspace.name, "Labels": workspace.labels });
+    /// Does nothing if there is one of that name.
+    pub(super) async fn create_volume(&self, name: &str, labels: Value) -> Result<()> {
+        let body = json!({ "Name": name, "Labels": labels });
         let reply = self.client.call(Request::post("/volumes/create").json(&body)).await?;
         if reply.is_ok() || reply.says(&["already exists"]) {
             return Ok(());
         }
-        Err(reply.error(&format!("create the workspace {}", workspace.name)))
+        Err(reply.error(&format!("create the volume {name}")))
     }
 
     async fn post_container(&self, name: &str, body: Value, disk: Option<u64>) -> Result<Reply> {

@@ -56,18 +56,24 @@ impl Endpoint {
     }
 }
 
-pub(super) fn discover(choice: Option<&str>, env: Env) -> Result<Endpoint> {
+/// The endpoint, and whether anything named it.
+pub(super) fn discover(choice: Option<&str>, env: Env) -> Result<(Endpoint, bool)> {
     let env: Env = &|name| env(name).filter(|value| !value.is_empty());
-    match choice {
-        None => Ok(configured(env)?
-            .unwrap_or_else(|| first_usable(docker_sockets(env).chain(podman_sockets(env))))),
-        Some("docker") => Ok(configured(env)?.unwrap_or_else(|| first_usable(docker_sockets(env)))),
-        Some("podman") => match text(env, "CONTAINER_HOST") {
-            Some(url) => parse(&url, "CONTAINER_HOST", None, env),
-            None => Ok(first_usable(podman_sockets(env))),
+    let named = match choice {
+        None => match configured(env)? {
+            Some(endpoint) => endpoint,
+            None => {
+                return Ok((first_usable(docker_sockets(env).chain(podman_sockets(env))), false));
+            }
         },
-        Some(url) => parse(url, "the `engine` setting", certificates_from(env), env),
-    }
+        Some("docker") => configured(env)?.unwrap_or_else(|| first_usable(docker_sockets(env))),
+        Some("podman") => match text(env, "CONTAINER_HOST") {
+            Some(url) => parse(&url, "CONTAINER_HOST", None, env)?,
+            None => first_usable(podman_sockets(env)),
+        },
+        Some(url) => parse(url, "the `engine` setting", certificates_from(env), env)?,
+    };
+    Ok((named, true))
 }
 
 /// The directory of the `docker` command's own settings.

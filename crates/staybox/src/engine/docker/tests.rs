@@ -12,7 +12,7 @@ use super::discovery::Endpoint;
 use super::*;
 use crate::base::notice::Notice;
 use crate::model::container::ENGINE_WENT_DOWN;
-use crate::model::spec::Spec;
+use crate::model::spec::{Limits, Spec};
 
 const SHORT_DEADLINE: Duration = Duration::from_secs(1);
 /// An API version, and the header by which Podman is known.

@@ -187,6 +187,17 @@ impl Cluster {
         }
     }
 
+    /// Fails if the cluster would refuse the object, even with room for it.
+    pub async fn dry_run<K: Kind>(&self, object: &K) -> Result<()> {
+        let params = &PostParams { dry_run: true, ..PostParams::default() };
+        let create = |api: Api<K>| async move { api.create(params, object).await };
+        match self.call(&format!("create such {}", K::plural(&())), create).await {
+            // What it is to replace still counts against the quota.
+            Err(failure) if !failure.is_over_quota() => Err(failure.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Returns whether it did: not if the object is gone, or a precondition fails.
     pub async fn delete<K: Kind>(&self, name: &str, params: &DeleteParams) -> Result<bool> {
         let delete = |api: Api<K>| async move { api.delete(name, params).await };

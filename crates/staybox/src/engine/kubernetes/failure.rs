@@ -51,6 +51,10 @@ impl Failure {
         self.status.as_ref().map(|(code, _)| *code)
     }
 
+    pub fn is_over_quota(&self) -> bool {
+        self.code() == Some(403) && self.error.with_cause().contains("exceeded quota")
+    }
+
     /// The API's word for it, such as `AlreadyExists`.
     pub fn reason(&self) -> &str {
         self.status.as_ref().map_or("", |(_, reason)| reason)

@@ -77,7 +77,9 @@ impl Opening<'_> {
         {
             return Ok(connection);
         }
-        engine.upload_guest(&it.container).await?;
+        if let Some(sleeping) = engine.sleeping() {
+            sleeping.upload_guest(&it.container).await?;
+        }
         bridge::connect_adopted(engine, &it.container, &serve, self.role).await
     }
 

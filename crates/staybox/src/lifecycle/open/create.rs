@@ -12,7 +12,8 @@ use crate::lifecycle::context::host_user;
 use crate::model::container::{Container, Workspace};
 use crate::model::foreign;
 use crate::model::instance::{Instance, Kind};
-use crate::model::labels::{ContainerRecord, Recipe, Record};
+use crate::model::labels::{ContainerRecord, Record};
+use crate::model::recipe::Recipe;
 use crate::model::spec::{Field, HOST_USER, Spec};
 use crate::rules::drift;
 use crate::store::state_directory;
@@ -105,7 +106,7 @@ impl Opening<'_> {
         };
         let mut creation = context.engine.create(&blueprint, &context.notifier).await?;
         if matches!(creation, Creation::ImageMissing) {
-            context.engine.pull(&spec.image, &context.notifier).await?;
+            context.fetch_image(&spec.image, true).await?;
             self.backoff.renew();
             creation = context.engine.create(&blueprint, &context.notifier).await?;
         }
@@ -129,10 +130,8 @@ impl Opening<'_> {
     }
 
     pub(super) async fn ensure_image(&mut self, image: &str) -> Result<()> {
-        if self.context.engine.has_image(image).await? == Some(false) {
-            self.context.engine.pull(image, &self.context.notifier).await?;
-            self.backoff.renew();
-        }
+        self.context.fetch_image(image, false).await?;
+        self.backoff.renew();
         Ok(())
     }
 
@@ -140,7 +139,7 @@ impl Opening<'_> {
     pub(super) async fn clear_away(&self, failed: &Instance, error: Error) -> Error {
         let engine = &self.context.engine;
         // A stuck engine would only keep the caller waiting again; the sweep will see to it.
-        let is_stuck = error.kind() == ErrorKind::TimedOut && engine.can_restart();
+        let is_stuck = error.kind() == ErrorKind::TimedOut && engine.sleeping().is_some();
         if is_stuck || error.kind() == ErrorKind::EngineUnreachable {
             return error;
         }

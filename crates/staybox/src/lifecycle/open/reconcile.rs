@@ -9,7 +9,7 @@ use crate::lifecycle::context::host_user;
 use crate::lifecycle::stop;
 use crate::model::foreign;
 use crate::model::instance::Instance;
-use crate::model::labels::Recipe;
+use crate::model::recipe::Recipe;
 use crate::rules::drift::{self, Difference};
 use crate::settings::OnDrift;
 use crate::store::state_directory::Memo;
@@ -43,8 +43,11 @@ impl Opening<'_> {
         // A call that is going to be refused changes nothing.
         let mut update_error = None;
         let may_update = context.settings.on_drift != OnDrift::Fail && !self.must_refuse(&lasting);
-        if !limits.is_empty() && may_update {
-            match context.engine.set_limits(&it.container, asked.spec.limits).await {
+        if !limits.is_empty()
+            && may_update
+            && let Some(resizing) = context.engine.resizing()
+        {
+            match resizing.set_limits(&it.container, asked.spec.limits).await {
                 Ok(()) => (has.spec.limits, differences) = (asked.spec.limits, lasting),
                 Err(error) => update_error = Some(error),
             }

@@ -6,7 +6,7 @@ use staybox_protocol::layout::MOUNTED_GUEST_NAME;
 
 use super::{LOOK_AGAIN, Opened, Opening, Progress, check_mounts};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::engine::Start;
+use crate::engine::{Renaming, Start};
 use crate::model::container::{Container, ENGINE_WENT_DOWN, Phase};
 use crate::model::instance::{Instance, aside_name};
 use crate::store::state_directory;
@@ -52,10 +52,10 @@ impl Opening<'_> {
         if *failures < FAILURES_BEFORE_SETTING_ASIDE {
             return Ok(Progress::LookAgain(Some(error)));
         }
-        if never_ran || !self.context.engine.can_restart() {
-            return self.make_way(it).await.and(LOOK_AGAIN);
+        match self.context.engine.renaming().filter(|_| !never_ran) {
+            Some(renaming) => self.replace_broken(renaming, it, error).await,
+            None => self.make_way(it).await.and(LOOK_AGAIN),
         }
-        self.replace_broken(it, error).await
     }
 
     /// Puts the guest in, starts the container, and waits for the hello.
@@ -72,8 +72,13 @@ impl Opening<'_> {
                 mount_is_lost = !shared_anew && !shared.join(MOUNTED_GUEST_NAME).exists();
             }
             Some(_) => {}
-            None if engine.upload_guest(&it.container).await? => {}
-            None => return look_again,
+            None => {
+                if let Some(sleeping) = engine.sleeping()
+                    && !sleeping.upload_guest(&it.container).await?
+                {
+                    return look_again;
+                }
+            }
         }
 
         let offer = self.offer_link(it, &description);
@@ -112,18 +117,23 @@ impl Opening<'_> {
     }
 
     /// Frees the name without deleting anything.
-    async fn replace_broken(&mut self, old: &Instance, why: Error) -> Result<Progress> {
+    async fn replace_broken(
+        &mut self,
+        renaming: &dyn Renaming,
+        old: &Instance,
+        why: Error,
+    ) -> Result<Progress> {
         let (context, container) = (self.context, &old.container);
         let mut parked_as = container.name.clone();
         if old.record.is_some() {
             parked_as = aside_name(&self.name, context.engine.now().await?);
-            if !context.engine.rename(container, &parked_as).await? {
+            if !renaming.rename(container, &parked_as).await? {
                 return Ok(Progress::LookAgain(Some(why)));
             }
             // A running container can be renamed too, and someone may just have started this one.
             let now = context.engine.refresh(container).await?;
             if now.is_some_and(|now| matches!(now.phase, Phase::Running | Phase::Paused)) {
-                return context.engine.rename(container, &self.name).await.and(LOOK_AGAIN);
+                return renaming.rename(container, &self.name).await.and(LOOK_AGAIN);
             }
         }
         self.succeed(old);
@@ -134,6 +144,7 @@ impl Opening<'_> {
     /// Reports a container that was set aside, or puts it back if the open failed all the same.
     pub(super) async fn settle_set_aside(&mut self, opened: Result<Opened>) -> Result<Opened> {
         let Some(SetAside { container, name, why }) = self.set_aside.take() else { return opened };
+        let Some(renaming) = self.context.engine.renaming() else { return opened };
         match opened {
             Ok(opened) => {
                 let cause = std::error::Error::source(&why).unwrap_or(&why);
@@ -143,7 +154,7 @@ impl Opening<'_> {
                 Ok(opened)
             }
             Err(error) if name == container.name => Err(error),
-            Err(error) => Err(match self.context.engine.rename(&container, &self.name).await {
+            Err(error) => Err(match renaming.rename(&container, &self.name).await {
                 Ok(_) => error,
                 Err(cleanup) => error.and_cleanup_failed(&cleanup),
             }),

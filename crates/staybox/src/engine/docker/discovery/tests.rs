@@ -6,6 +6,7 @@ fn found(choice: Option<&str>, variables: &[(&str, &str)]) -> Result<Endpoint> {
     discover(choice, &|name| {
         variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.into())
     })
+    .map(|(endpoint, _)| endpoint)
 }
 
 fn add_context(config: &Path, name: &str, url: &str) -> String {

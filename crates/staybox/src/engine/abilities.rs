@@ -1,0 +1,61 @@
+//! What only some engines can do.
+
+use async_trait::async_trait;
+
+use crate::base::error::Result;
+use crate::base::notice::Notifier;
+use crate::model::container::Container;
+use crate::model::spec::Limits;
+
+/// A container keeps its files while it does not run, and a stopped one starts again. Without
+/// this, a stopped container is replaced, and the engine supplies the guest as it creates one.
+#[async_trait]
+pub(crate) trait Sleeping: Sync {
+    /// Writes the guest to `layout::UPLOADED_GUEST`, replacing what is there. Returns whether the
+    /// container was still there.
+    async fn upload_guest(&self, container: &Container) -> Result<bool>;
+}
+
+/// A container can be found frozen.
+#[async_trait]
+pub(crate) trait Pausing: Sync {
+    /// Thaws it. Succeeds too if it is no longer paused, or gone.
+    async fn unpause(&self, container: &Container) -> Result<()>;
+}
+
+/// A container can give up its name, and so be set aside while another is tried.
+#[async_trait]
+pub(crate) trait Renaming: Sync {
+    /// Returns whether it did; it does not if the container is gone or the name is taken.
+    async fn rename(&self, container: &Container, name: &str) -> Result<bool>;
+}
+
+/// A container's limits can be changed in place.
+#[async_trait]
+pub(crate) trait Resizing: Sync {
+    /// Changes swap along with memory. `ErrorKind::Unsupported` if it cannot make this change.
+    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()>;
+}
+
+/// Images are fetched ahead of a container. Without this, the engine pulls as it starts one.
+#[async_trait]
+pub(crate) trait Images: Sync {
+    async fn has_image(&self, image: &str) -> Result<bool>;
+
+    /// Fetches the image, even if there is a copy.
+    async fn pull(&self, image: &str, notifier: &Notifier) -> Result<()>;
+}
+
+/// A short text can be kept under a container's name, where it outlives the container and every
+/// client of the engine finds it. An engine that only one data directory knows has no need of it.
+#[async_trait]
+#[allow(dead_code)]
+pub(crate) trait Notes: Sync {
+    async fn read_note(&self, name: &str) -> Result<Option<String>>;
+
+    /// Does nothing if there is a note already.
+    async fn add_note(&self, name: &str, text: &str) -> Result<()>;
+
+    /// Succeeds too if there is none.
+    async fn remove_note(&self, name: &str) -> Result<()>;
+}

@@ -1,0 +1,55 @@
+//! What a task's containers are made from. This is a stored format.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::spec::{Field, Spec};
+
+/// A spec, and which parts of it stick because a flag gave them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub(crate) struct Recipe {
+    pub spec: Spec,
+    pub sticky: BTreeSet<Field>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Stored {
+    spec: Spec,
+    /// Only the fields up to [`Field::Gpus`]: 0.1 rejects a whole record for one that is not.
+    sticky: BTreeSet<Field>,
+    /// The later fields. One that is unknown is passed over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    also_sticky: Vec<Value>,
+}
+
+impl From<Stored> for Recipe {
+    fn from(Stored { spec, mut sticky, also_sticky }: Stored) -> Self {
+        sticky.extend(also_sticky.iter().filter_map(|field| Field::deserialize(field).ok()));
+        Self { spec, sticky }
+    }
+}
+
+impl From<Recipe> for Stored {
+    fn from(Recipe { spec, sticky }: Recipe) -> Self {
+        let (sticky, later): (BTreeSet<_>, _) =
+            sticky.into_iter().partition(|it| *it <= Field::Gpus);
+        let also_sticky = later.iter().flat_map(serde_json::to_value).collect();
+        Self { spec, sticky, also_sticky }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_from_a_later_release_costs_none_of_the_others() {
+        let json = r#"{"sticky":["network"],"also_sticky":["from_the_future","image"]}"#;
+        let recipe: Recipe = serde_json::from_str(json).unwrap();
+        assert_eq!(recipe.sticky, [Field::Image, Field::Network].into());
+    }
+}

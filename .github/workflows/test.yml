@@ -19,6 +19,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The compatibility tests build the last release.
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup update stable
       - run: sudo --preserve-env env "PATH=$PATH" scripts/test lint unit docker python package

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod commands;
+mod compatibility;
 mod discovery;
 mod drift;
 mod extras;

@@ -2,6 +2,7 @@
 
 mod config;
 mod config_file;
+mod draft;
 mod entry;
 mod env_file;
 mod form;
@@ -10,6 +11,7 @@ mod hermes;
 mod host;
 mod kind;
 mod mount;
+mod problem;
 mod resolve;
 mod rewrite;
 mod sources;
@@ -47,13 +49,6 @@ pub(crate) struct Arguments {
     pub default_timeout: Option<Duration>,
     pub here: bool,
     pub home: Option<PathBuf>,
-}
-
-impl Arguments {
-    /// Hermes's own keys, which count as configuration however they were given.
-    fn hermes_keys(&self) -> impl Iterator<Item = &(String, String)> {
-        self.configured.iter().chain(&self.flags).filter(|it| it.0.starts_with(hermes::PREFIX))
-    }
 }
 
 /// A variable for commands.

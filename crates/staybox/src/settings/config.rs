@@ -8,9 +8,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::config_file::ConfigFile;
-use super::entry::{Entry, Origin, invalid};
+use super::draft::Draft;
+use super::entry::{Entry, Origin};
 use super::hermes::{self, Install};
-use super::resolve::Draft;
+use super::problem::{Problem, invalid};
 use super::rewrite::rewrite;
 use super::sources::{self, Mode, Sources};
 use super::table::{self, KEYS, Key};
@@ -94,14 +95,14 @@ impl Config {
             return Err(invalid("a profile cannot choose another", "leave out --profile"));
         }
         let entry = Entry { key, value: value.into(), origin: Origin::Default };
-        Draft::default().store(&entry, &self.host)?;
-        let bad = |problem: super::entry::Problem| problem.at(entry.origin.describe(key));
+        entry.store(&mut Draft::default(), &self.host)?;
+        let bad = |problem: Problem| problem.at(entry.origin.describe(key));
         let (path, name) = self.place_of(key.name, install)?;
         if name == key.name {
             let value = form::for_toml(&key.kind, value, &self.host).map_err(bad)?;
             rewrite(&path, |text| toml_update::set(text, self.profile(), name, &value, &path))?;
         } else {
-            let value = form::for_hermes(&key.kind, value, &self.host).map_err(bad)?;
+            let value = hermes::for_yaml(&key.kind, value, &self.host).map_err(bad)?;
             rewrite(&path, |text| hermes::edit(text, name, Some(&value), &path))?;
         }
         self.warn_if_not_in_force(key, &path);
@@ -151,7 +152,7 @@ impl Config {
     fn sources(&self) -> Result<Sources> {
         let file = ConfigFile::read(&self.own_file()?)?;
         let sources = Sources::gather(&self.arguments, &self.host, &file)?;
-        Draft::of(&sources, &self.host)?;
+        sources.merge(&self.host)?;
         Ok(sources)
     }
 

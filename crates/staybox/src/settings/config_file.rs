@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use toml_edit::{Document, Item, TableLike};
 
-use super::entry::{Entry, Origin, invalid};
+use super::entry::{Entry, Origin};
+use super::problem::invalid;
 use super::table;
 use super::text_file::{TextFile, line_at};
 use crate::base::error::Result;

@@ -1,4 +1,4 @@
-//! A value as someone gave it, where they gave it, and what may be wrong with it.
+//! A value as someone gave it, and where they gave it.
 
 use std::fmt;
 use std::path::Path;
@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::draft::Draft;
+use super::host::Host;
 use super::table::Key;
-use crate::base::error::{Error, ErrorKind, printable};
+use crate::base::error::Result;
 
 /// One source's value for one key, not yet checked.
 #[derive(Clone)]
@@ -20,6 +22,12 @@ pub(super) struct Entry {
 impl Entry {
     pub fn default_of(key: &'static Key) -> Option<Self> {
         Some(Self { key, value: key.default?.into(), origin: Origin::Default })
+    }
+
+    /// Checks the value, and puts it where it belongs.
+    pub fn store(&self, draft: &mut Draft, host: &Host) -> Result<()> {
+        let stored = self.key.kind.store(draft, &self.value, host, self.origin.directory());
+        stored.map_err(|problem| problem.at(self.origin.describe(self.key)))
     }
 }
 
@@ -78,65 +86,4 @@ impl fmt::Display for Origin {
             Self::Flag => f.write_str("flag"),
         }
     }
-}
-
-/// What is wrong with a value, wherever it came from.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Problem {
-    pub what: String,
-    pub hint: String,
-}
-
-pub(super) type Checked<T> = Result<T, Problem>;
-
-impl Problem {
-    pub fn new(what: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { what: what.into(), hint: hint.into() }
-    }
-
-    /// `text` is not `expected`. Never use it on a secret.
-    pub fn not(text: &str, expected: &str, hint: impl Into<String>) -> Self {
-        Self::new(format!("{} is not {expected}", quoted(text)), hint)
-    }
-
-    pub fn not_utf8() -> Self {
-        Self::new("it is not UTF-8", "set it again, as UTF-8")
-    }
-
-    /// The error, for a value that was given at `place`.
-    pub fn at(self, place: impl fmt::Display) -> Error {
-        invalid(format!("bad value for {place}: {}", self.what), self.hint)
-    }
-}
-
-pub(super) fn invalid(message: impl AsRef<str>, hint: impl AsRef<str>) -> Error {
-    Error::new(ErrorKind::InvalidInput, printable(message.as_ref()))
-        .with_hint(printable(hint.as_ref()))
-}
-
-/// `text` in backquotes, cut to a length that suits a message.
-pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(200) {
-        Some((end, _)) => format!("`{}…`", &text[..end]),
-        None if text.is_empty() => "an empty value".to_owned(),
-        None => format!("`{text}`"),
-    }
-}
-
-/// The candidate that `word` was most likely meant to be, if any is close.
-pub(super) fn closest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    let word: String = word.to_ascii_lowercase().replace('-', "_").chars().take(64).collect();
-    let likeness = |candidate: &str| {
-        let overlaps = word.len() > 3 && (candidate.contains(&word) || word.contains(candidate));
-        strsim::normalized_damerau_levenshtein(&word, candidate) + if overlaps { 0.5 } else { 0.0 }
-    };
-    candidates
-        .into_iter()
-        .map(|candidate| (likeness(candidate), candidate))
-        .filter(|(likeness, _)| *likeness >= 0.6)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
 }

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use super::Variable;
-use super::entry::invalid;
+use super::problem::invalid;
 use super::text_file::TextFile;
 use crate::base::error::Result;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::entry::{Checked, Problem};
 use super::kind::{self, Kind};
+use super::problem::Checked;
 use super::{Host, mount, value};
 
 const MASK: &str = "***";
@@ -70,19 +70,11 @@ pub(super) fn for_toml(kind: &Kind, text: &str, host: &Host) -> Checked<Value> {
     }
 }
 
-/// Only what Hermes itself can read: no units, no parts of a second, and no `~`.
-pub(super) fn for_hermes(kind: &Kind, text: &str, host: &Host) -> Checked<Value> {
-    match (kind, typed(kind, &text.into())?) {
-        (Kind::DockerVolumes(_), mounts) => anchor_mounts(&mounts, host, mount::is_volume_name),
-        (Kind::Folder(_), _) => absolute(text.trim(), host).map(Value::from),
-        (Kind::Timer(_), seconds) if seconds.is_f64() => {
-            Err(Problem::not(text, "a whole number of seconds", "Hermes takes no less: round it"))
-        }
-        (_, value) => Ok(value),
-    }
-}
-
-fn anchor_mounts(mounts: &Value, host: &Host, stays: fn(&str) -> bool) -> Checked<Value> {
+pub(super) fn anchor_mounts(
+    mounts: &Value,
+    host: &Host,
+    stays: fn(&str) -> bool,
+) -> Checked<Value> {
     let anchor = |text: &str| match mount::parts(text)?.0 {
         source if stays(source) => Ok(text.to_owned()),
         source => Ok(absolute(source, host)? + &text[source.len()..]),
@@ -90,6 +82,6 @@ fn anchor_mounts(mounts: &Value, host: &Host, stays: fn(&str) -> bool) -> Checke
     mounts.as_array().into_iter().flatten().filter_map(Value::as_str).map(anchor).collect()
 }
 
-fn absolute(path: &str, host: &Host) -> Checked<String> {
+pub(super) fn absolute(path: &str, host: &Host) -> Checked<String> {
     mount::path_text(host.absolute(Path::new(path), None)?)
 }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use staybox_protocol::layout::WORKSPACE;
 
-use super::entry::{Checked, Problem};
 use super::host::Host;
 use super::mount;
+use super::problem::{Checked, Problem};
 use crate::model::identity::short_hash;
 use crate::model::spec::Mount;
 

@@ -2,6 +2,7 @@
 
 mod extra_args;
 mod folders;
+mod form;
 mod install;
 mod keys;
 mod volume;
@@ -12,10 +13,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub(super) use self::form::for_yaml;
 pub(super) use self::install::Install;
-pub(super) use self::keys::{KEYS, PREFIX, Terminal, decides, require};
+pub(super) use self::keys::{KEYS, PREFIX, decides, require};
 pub(super) use self::yaml::edit;
-use super::entry::{Entry, Origin, Problem};
+use super::draft::Terminal;
+use super::entry::{Entry, Origin};
+use super::problem::Problem;
 use super::table::{self, Key};
 use super::text_file::TextFile;
 use super::{Arguments, Host, Settings, env_file, kind};
@@ -53,7 +57,7 @@ impl Profile {
 
     /// The value in force for each of Hermes's keys, and the profile's name.
     pub fn entries(&self, arguments: &Arguments) -> Result<Vec<Entry>> {
-        for (name, _) in arguments.hermes_keys() {
+        for (name, _) in given_keys(arguments) {
             require(name)?;
         }
         let mut entries = Vec::new();
@@ -74,7 +78,7 @@ impl Profile {
             path: Arc::from(path),
             place: place.to_owned(),
         };
-        let given = arguments.hermes_keys().filter(|(name, _)| name == key.name).last();
+        let given = given_keys(arguments).filter(|(name, _)| name == key.name).last();
         if let Some((_, text)) = given.filter(|(_, text)| !text.is_empty()) {
             return entry(text.as_str().into(), Origin::Configured);
         }
@@ -111,7 +115,7 @@ impl Profile {
         let owner = format!("{}@{}", settings.identity.owner, root.display());
         settings.identity.owner =
             kind::name(&owner).map_err(|it| it.at("`owner`, which takes in Hermes's root"))?;
-        let sandbox_directory = terminal.sandbox_directory(home);
+        let sandbox_directory = folders::sandbox_directory(terminal, home);
         folders::mount_task_folders(settings, &sandbox_directory, terminal, &self.host)
             .map_err(|it| it.at("Hermes's sandbox folder"))?;
         let external_skills = self.expanded(&self.config.skills["external_dirs"]);
@@ -125,6 +129,11 @@ impl Profile {
         settings.foreign = Some(Recogniser { root: root.clone(), sandbox_directory });
         Ok(())
     }
+}
+
+/// Hermes's own keys among the arguments. They count as configuration however they were given.
+pub(super) fn given_keys(arguments: &Arguments) -> impl Iterator<Item = &(String, String)> {
+    arguments.configured.iter().chain(&arguments.flags).filter(|it| it.0.starts_with(PREFIX))
 }
 
 fn text_of<'a>(host: &'a Host, name: &str) -> Option<&'a str> {

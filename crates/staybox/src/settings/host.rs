@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::path::{Path, PathBuf};
 
-use super::entry::{Checked, Problem};
+use super::problem::{Checked, Problem};
 
 /// A snapshot, so that settings are a function of it and of files alone.
 #[derive(Clone, Default)]

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::entry::{Checked, Problem, closest, quoted};
+use super::draft::Draft;
 use super::host::Host;
-use super::resolve::Draft;
+use super::problem::{Checked, Problem, closest, quoted};
 use super::{mount, value};
 use crate::model::identity::MAX_NAME_BYTES;
 use crate::model::spec::Mount;

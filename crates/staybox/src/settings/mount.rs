@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::entry::{Checked, Problem, quoted};
 use super::host::Host;
+use super::problem::{Checked, Problem, quoted};
 use crate::model::spec::Mount;
 
 const EXAMPLE: &str = "write HOST:PATH or HOST:PATH:ro with an absolute PATH, like ./data:/data";

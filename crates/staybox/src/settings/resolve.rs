@@ -1,46 +1,22 @@
-//! Merges the sources. Each value is checked and stored in rising precedence, so the last stays.
+//! Makes the settings: the merged sources, and the arguments that are no keys.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use super::config_file::ConfigFile;
-use super::entry::{Entry, Origin};
+use super::draft::Draft;
+use super::entry::Origin;
 use super::here::Here;
-use super::hermes::Terminal;
 use super::sources::Sources;
 use super::{Arguments, Host, Settings, Variable, env_file, kind, mount};
 use crate::base::error::Result;
 use crate::model::spec::{Field, HOST_USER, Mount};
 
-/// The settings while they are being merged.
-#[derive(Default)]
-pub(super) struct Draft {
-    pub settings: Settings,
-    pub env: BTreeMap<String, String>,
-    pub forward_env: Vec<String>,
-    pub hermes: bool,
-    pub terminal: Terminal,
-}
-
-impl Draft {
-    pub fn of(sources: &Sources, host: &Host) -> Result<Self> {
-        let mut draft = Self::default();
-        sources.entries.iter().try_for_each(|entry| draft.store(entry, host))?;
-        Ok(draft)
-    }
-
-    pub fn store(&mut self, entry: &Entry, host: &Host) -> Result<()> {
-        let Entry { key, value, origin } = entry;
-        let stored = key.kind.store(self, value, host, origin.directory());
-        stored.map_err(|problem| problem.at(origin.describe(key)))
-    }
-}
-
 pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
     let places = host.places(arguments.home.as_deref())?;
     let sources = Sources::gather(arguments, host, &ConfigFile::read(&places.config_file)?)?;
-    let draft = Draft::of(&sources, host)?;
+    let draft = sources.merge(host)?;
     let env = command_variables(&draft, arguments, &sources, host)?;
     let flags = || sources.entries.iter().filter(|entry| entry.origin == Origin::Flag);
     let mut settings = Settings {

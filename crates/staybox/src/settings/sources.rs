@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::config_file::ConfigFile;
-use super::entry::{Entry, Origin, Problem, invalid};
+use super::draft::Draft;
+use super::entry::{Entry, Origin};
 use super::hermes::{self, Install, Profile};
-use super::resolve::Draft;
+use super::problem::{Problem, invalid};
 use super::table::{self, KEYS};
 use super::{Arguments, Host};
 use crate::base::error::Result;
@@ -32,7 +33,7 @@ impl Sources {
         entries.extend(table::find("owner").map(owner));
         let hermes = match Mode::choose(&given, host, file)? {
             Mode::Own { profile } => {
-                if let Some((name, _)) = arguments.hermes_keys().next() {
+                if let Some((name, _)) = hermes::given_keys(arguments).next() {
                     let message = format!("`{name}` is one of Hermes's keys");
                     return Err(invalid(message, "turn Hermes mode on"));
                 }
@@ -51,6 +52,13 @@ impl Sources {
         Ok(Self { entries, hermes })
     }
 
+    /// Checks and stores each value in turn, so the last stays.
+    pub fn merge(&self, host: &Host) -> Result<Draft> {
+        let mut draft = Draft::default();
+        self.entries.iter().try_for_each(|entry| entry.store(&mut draft, host))?;
+        Ok(draft)
+    }
+
     /// The entry that decides the setting `name`.
     pub fn winner(&self, name: &str) -> Option<&Entry> {
         self.entries.iter().rfind(|it| it.key.name == name || it.key.replaces == Some(name))
@@ -67,12 +75,12 @@ impl Mode {
         draft.settings.identity.profile = "default".to_owned();
         let is_profile = |entry: &&Entry| entry.key.name == "profile";
         if let Some(entry) = file.top.iter().chain(given).rfind(is_profile) {
-            draft.store(entry, host)?;
+            entry.store(&mut draft, host)?;
         }
         let profile = std::mem::take(&mut draft.settings.identity.profile);
         if let Some(entry) = file.entries(&profile).chain(given).rfind(|it| it.key.name == "hermes")
         {
-            draft.store(entry, host)?;
+            entry.store(&mut draft, host)?;
         }
         if !draft.hermes {
             return Ok(Self::Own { profile });

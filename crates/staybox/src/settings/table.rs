@@ -1,8 +1,8 @@
 //! The one table of keys. Flags, variables, files and the reference page all go by it.
 
 use super::OnDrift;
-use super::entry::{closest, invalid, quoted};
 use super::kind::Kind::{self, *};
+use super::problem::{closest, invalid, quoted};
 use super::value;
 use crate::base::error::Result;
 use crate::model::spec::{DEFAULT_NETWORK, Field, NO_NETWORK};

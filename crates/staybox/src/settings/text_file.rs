@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::entry::invalid;
+use super::problem::invalid;
 use crate::base::error::{Error, Result, printable};
 
 const MAX_BYTES: u64 = 1 << 20;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::entry::{Checked, Problem, invalid};
+use super::problem::{Checked, Problem, invalid};
 
 /// Keeps every sum of a time and a setting far from overflow.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);

@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use super::volume;
-use crate::settings::entry::{Checked, Problem, quoted};
-use crate::settings::resolve::Draft;
+use crate::settings::draft::Draft;
+use crate::settings::problem::{Checked, Problem, quoted};
 use crate::settings::{Host, Variable, env_file, kind, mount, table, value};
 
 type Apply = fn(&mut Draft, &str, &Host) -> Checked<()>;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use staybox_protocol::layout::WORKSPACE;
 
-use super::Terminal;
 use crate::model::identity::{label_value, short_hash};
 use crate::model::spec::{Field, Mount};
-use crate::settings::entry::Checked;
+use crate::settings::draft::Terminal;
+use crate::settings::problem::Checked;
 use crate::settings::{Host, Settings, mount, value};
 
 const SHARED: &str = "/root/.hermes";
@@ -49,6 +49,11 @@ pub(super) fn mount_task_folders(
         }
     }
     Ok(())
+}
+
+/// Where the profile at `home` keeps its tasks' folders.
+pub(super) fn sandbox_directory(terminal: &Terminal, home: &Path) -> PathBuf {
+    mount::real_path(terminal.sandbox_directory.as_ref().unwrap_or(&home.join("sandboxes")))
 }
 
 fn shared_cwd(terminal: &Terminal, host: &Host) -> Option<PathBuf> {

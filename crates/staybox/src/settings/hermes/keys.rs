@@ -1,32 +1,13 @@
 //! The keys of Hermes's that staybox reads.
 
-use std::path::{Path, PathBuf};
-
 use super::{extra_args, volume};
 use crate::base::error::Result;
 use crate::model::spec::{DEFAULT_NETWORK, HOST_USER, NO_NETWORK};
-use crate::settings::entry::{closest, invalid, quoted};
 use crate::settings::kind::Kind::*;
-use crate::settings::mount;
+use crate::settings::problem::{closest, invalid, quoted};
 use crate::settings::table::{Key, key};
 
 pub(in crate::settings) const PREFIX: &str = "terminal.";
-
-/// The values of the keys that have no like among ours.
-#[derive(Default)]
-pub(in crate::settings) struct Terminal {
-    pub(super) keeps_folders: bool,
-    pub(super) mounts_cwd: bool,
-    pub(super) cwd: Option<String>,
-    pub(super) credential_files: Vec<String>,
-    sandbox_directory: Option<PathBuf>,
-}
-
-impl Terminal {
-    pub(super) fn sandbox_directory(&self, home: &Path) -> PathBuf {
-        mount::real_path(self.sandbox_directory.as_ref().unwrap_or(&home.join("sandboxes")))
-    }
-}
 
 /// They are applied in this order, so the extra arguments come last, as on Docker's command line.
 pub(in crate::settings) static KEYS: &[Key] = &[

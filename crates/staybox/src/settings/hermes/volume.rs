@@ -1,8 +1,8 @@
 //! Mounts in Docker's own spellings, where a bare word is a named volume.
 
 use crate::model::spec::Mount;
-use crate::settings::entry::{Checked, Problem};
-use crate::settings::resolve::Draft;
+use crate::settings::draft::Draft;
+use crate::settings::problem::{Checked, Problem};
 use crate::settings::{Host, mount, value};
 
 /// Options that Docker takes, and that give the sandbox nothing more or less here.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use crate::base::error::Result;
-use crate::settings::entry::invalid;
+use crate::settings::problem::invalid;
 use crate::settings::text_file::{TextFile, line_ending};
 
 const SECTION: &str = "terminal";

@@ -97,6 +97,20 @@ pub(crate) struct SandboxOptions {
     /// The GPUs that it may use: `all`, or how many [default: none]
     #[arg(long, allow_negative_numbers = true)]
     gpus: Option<String>,
+    /// The size of /dev/shm [default: 1g]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    shm_size: Option<String>,
+    /// Let a plain user become root with `sudo`
+    #[arg(long, value_name = "off", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "on")]
+    sudo: Option<String>,
+    /// Give commands the variables that /etc/profile, ~/.profile and ~/.bashrc set
+    #[arg(long, value_name = "off", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "on")]
+    login: Option<String>,
+    /// Run this script, as a job, each time that the container starts
+    #[arg(long, value_name = "SCRIPT")]
+    on_start: Option<String>,
     /// Kill a command's whole process tree after this long, such as 90s or 5m
     #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
     pub timeout: Option<String>,
@@ -132,6 +146,10 @@ impl SandboxOptions {
             ("pids", &self.pids),
             ("runtime", &self.runtime),
             ("gpus", &self.gpus),
+            ("shm_size", &self.shm_size),
+            ("sudo", &self.sudo),
+            ("login", &self.login),
+            ("on_start", &self.on_start),
             ("timeout_seconds", &self.timeout),
         ];
         let mut builder = set_given(self.selection.builder(), values);
@@ -141,6 +159,21 @@ impl SandboxOptions {
         builder = self.mount.iter().fold(builder, |builder, mount| builder.mount(mount));
         builder = self.env_file.iter().fold(builder, |builder, file| builder.env_file(file));
         self.env.iter().fold(builder, |builder, variable| with_variable(builder, variable))
+    }
+}
+
+// For the commands that have no `--workdir` for one call.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sandbox settings")]
+pub(crate) struct Workdir {
+    /// Where commands start; `image` is the image's WORKDIR [default: /workspace]
+    #[arg(short, long, value_name = "DIR")]
+    workdir: Option<String>,
+}
+
+impl Workdir {
+    pub(crate) fn apply(&self, builder: Builder) -> Builder {
+        set_given(builder, [("workdir", &self.workdir)])
     }
 }
 

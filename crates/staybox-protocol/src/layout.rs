@@ -19,6 +19,9 @@ pub const STATE_DIR: &str = "/.staybox/state";
 pub const BRIDGE_SOCKET: &str = "/dev/staybox.sock";
 /// The default working directory.
 pub const WORKSPACE: &str = "/workspace";
+/// As [`ServeArgs::workdir`], the image's `WORKDIR`. The engine must start the guest there, or put
+/// the path in this word's place.
+pub const IMAGE_WORKDIR: &str = "image";
 
 /// The first argument of a guest that relays its stdio to [`BRIDGE_SOCKET`].
 pub const BRIDGE: &str = "bridge";
@@ -50,6 +53,16 @@ pub struct ServeArgs {
     pub image_sets_home: bool,
     /// Whether the workspace is staybox's own volume, which the guest may give to the user.
     pub owns_workspace: bool,
+    /// Whether `/etc/hosts` is the container's own, which the guest may add to.
+    pub owns_hosts: bool,
+    /// Where commands start: an absolute path, or [`IMAGE_WORKDIR`]. [`WORKSPACE`] if absent.
+    pub workdir: Option<String>,
+    /// Whether a plain user may become root.
+    pub sudo: bool,
+    /// A script to run as a job.
+    pub on_start: Option<String>,
+    /// Whether that script gets a login shell's variables.
+    pub login: bool,
 }
 
 impl ServeArgs {
@@ -60,12 +73,19 @@ impl ServeArgs {
             format!("--lifetime={}", self.idle.lifetime_seconds),
             format!("--max-unattended={}", self.idle.max_unattended_seconds),
         ];
-        args.extend(self.user.iter().map(|user| format!("--user={user}")));
+        let values =
+            [("--user", &self.user), ("--workdir", &self.workdir), ("--on-start", &self.on_start)];
+        args.extend(
+            values.iter().filter_map(|(name, it)| Some(format!("{name}={}", it.as_ref()?))),
+        );
         let switches = [
             ("--ephemeral", self.mode == Mode::Ephemeral),
             ("--adopted", self.mode == Mode::Adopted),
             ("--image-sets-home", self.image_sets_home),
             ("--owns-workspace", self.owns_workspace),
+            ("--owns-hosts", self.owns_hosts),
+            ("--sudo", self.sudo),
+            ("--login", self.login),
         ];
         args.extend(switches.iter().filter(|(_, on)| *on).map(|(name, _)| (*name).to_owned()));
         args
@@ -85,6 +105,11 @@ impl ServeArgs {
                 ("--adopted", _) => parsed.mode = Mode::Adopted,
                 ("--image-sets-home", _) => parsed.image_sets_home = true,
                 ("--owns-workspace", _) => parsed.owns_workspace = true,
+                ("--owns-hosts", _) => parsed.owns_hosts = true,
+                ("--workdir", path) => parsed.workdir = Some(path.to_owned()),
+                ("--sudo", _) => parsed.sudo = true,
+                ("--on-start", script) => parsed.on_start = Some(script.to_owned()),
+                ("--login", _) => parsed.login = true,
                 _ => {}
             }
         }
@@ -104,10 +129,26 @@ mod tests {
             user: Some("1000:a=b".into()),
             image_sets_home: true,
             owns_workspace: true,
+            ..ServeArgs::default()
         };
         let line = "serve --lifetime=300 --max-unattended=7 --user=1000:a=b --ephemeral \
                     --image-sets-home --owns-workspace";
         assert_eq!(args.to_args().join(" "), line);
         assert_eq!(ServeArgs::parse(line.split(' ').skip(1).chain(["--from-the-future"])), args);
+    }
+
+    #[test]
+    fn a_script_is_one_argument_whatever_it_holds() {
+        let args = ServeArgs {
+            owns_hosts: true,
+            workdir: Some("/a b".into()),
+            on_start: Some("A=b c\n--sudo".into()),
+            login: true,
+            ..ServeArgs::default()
+        };
+        let words = args.to_args();
+        let expected = ["--workdir=/a b", "--on-start=A=b c\n--sudo", "--owns-hosts", "--login"];
+        assert_eq!(words[3..], expected);
+        assert_eq!(ServeArgs::parse(words.iter().map(String::as_str)), args);
     }
 }

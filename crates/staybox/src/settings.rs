@@ -15,6 +15,7 @@ mod problem;
 mod resolve;
 mod rewrite;
 mod sources;
+mod start;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! `staybox mcp`
 
 use crate::failure::Outcome;
-use crate::options::SandboxOptions;
+use crate::options::{SandboxOptions, Workdir};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,8 +16,10 @@ unless --timeout or the model says otherwise.";
 pub(crate) struct Args {
     #[command(flatten)]
     sandbox: SandboxOptions,
+    #[command(flatten)]
+    workdir: Workdir,
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    crate::mcp::serve(args.sandbox.builder_to_use()).await
+    crate::mcp::serve(args.workdir.apply(args.sandbox.builder_to_use())).await
 }

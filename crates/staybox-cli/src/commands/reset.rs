@@ -3,7 +3,7 @@
 use staybox::{Manager, ResetOptions, Status};
 
 use crate::failure::Outcome;
-use crate::options::SandboxOptions;
+use crate::options::{SandboxOptions, Workdir};
 use crate::targets::Targets;
 
 const EXAMPLES: &str = "\
@@ -25,6 +25,8 @@ pub(crate) struct Args {
     pull: bool,
     #[command(flatten)]
     sandbox: SandboxOptions,
+    #[command(flatten)]
+    workdir: Workdir,
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
@@ -39,5 +41,7 @@ pub(super) async fn run(args: Args) -> Outcome {
             false => "made a new container, and kept the workspace",
         })
     };
-    args.targets.each(&args.sandbox.builder_to_make(), has_container, reset).await
+    args.targets
+        .each(&args.workdir.apply(args.sandbox.builder_to_make()), has_container, reset)
+        .await
 }

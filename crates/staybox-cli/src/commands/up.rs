@@ -1,7 +1,7 @@
 //! `staybox up`
 
 use crate::failure::{Outcome, SUCCESS};
-use crate::options::SandboxOptions;
+use crate::options::{SandboxOptions, Workdir};
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -20,10 +20,12 @@ pub(crate) struct Args {
     json: bool,
     #[command(flatten)]
     sandbox: SandboxOptions,
+    #[command(flatten)]
+    workdir: Workdir,
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    let sandbox = args.sandbox.builder_to_make().open().await?;
+    let sandbox = args.workdir.apply(args.sandbox.builder_to_make()).open().await?;
     args.sandbox.warn_of_command_options();
     // First, so that this process is not shown as a client.
     sandbox.close().await?;

@@ -115,6 +115,33 @@ impl Builder {
         self.set("pids", count.to_string())
     }
 
+    /// Sets the size of `/dev/shm`. What is used of it counts against the memory limit.
+    pub fn shm_size(self, bytes: u64) -> Self {
+        self.set("shm_size", bytes.to_string())
+    }
+
+    /// Says where commands start, and relative paths begin. `image` is the image's `WORKDIR`.
+    pub fn workdir(self, path: impl Into<String>) -> Self {
+        self.set("workdir", path)
+    }
+
+    /// Gives commands the variables that a login shell would get from `/etc/profile`, `~/.profile`
+    /// and `~/.bashrc`.
+    pub fn login(self, on: bool) -> Self {
+        self.set("login", on.to_string())
+    }
+
+    /// Lets a plain user become root with `sudo`, whether or not the image has it.
+    pub fn sudo(self, on: bool) -> Self {
+        self.set("sudo", on.to_string())
+    }
+
+    /// Runs a script, as a job, each time that the container starts. It is stored with the
+    /// container, so it must hold no secret.
+    pub fn on_start(self, script: impl Into<String>) -> Self {
+        self.set("on_start", script)
+    }
+
     /// Sets the timeout of commands that have none of their own. Zero is none.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.set("timeout_seconds", timeout.as_secs_f64().to_string())

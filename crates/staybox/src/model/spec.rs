@@ -2,6 +2,7 @@
 //! a new field needs a default, and no field changes its meaning.
 
 use serde::{Deserialize, Serialize};
+use staybox_protocol::layout::ServeArgs;
 
 /// The image name that stands for the host's own `/usr`.
 pub(crate) const HOST_IMAGE: &str = "host";
@@ -11,6 +12,8 @@ pub(crate) const HOST_USER: &str = "host";
 pub(crate) const NO_NETWORK: &str = "none";
 /// The network name that stands for the engine's usual one.
 pub(crate) const DEFAULT_NETWORK: &str = "bridge";
+/// The default of `shm_size`.
+pub(crate) const DEFAULT_SHM_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,6 +28,37 @@ pub(crate) struct Spec {
     /// As `docker run --gpus` takes it: `all`, a count, or `device=A,B`.
     pub gpus: Option<String>,
     pub extras: Extras,
+    /// An absolute path, or `layout::IMAGE_WORKDIR`. The workspace if absent.
+    pub workdir: Option<String>,
+    /// It travels with each command, so it can change without a new container.
+    pub login: bool,
+    pub sudo: bool,
+    /// The engine's own if absent, as in 0.1. Engines go by [`Spec::shm_size`].
+    pub shm_bytes: Option<u64>,
+    /// A script.
+    pub on_start: Option<String>,
+}
+
+impl Spec {
+    /// The size of `/dev/shm`. One among the extras wins over the default.
+    pub fn shm_size(&self) -> Option<u64> {
+        let chosen = self.shm_bytes.filter(|&bytes| bytes != DEFAULT_SHM_BYTES);
+        chosen.or(self.extras.shm_bytes).or(self.shm_bytes)
+    }
+
+    /// The guest's arguments, as far as they follow from the spec alone.
+    #[allow(dead_code)]
+    pub fn serve_args(&self) -> ServeArgs {
+        let hosts = std::path::Path::new("/etc/hosts");
+        ServeArgs {
+            owns_hosts: !self.mounts.iter().any(|mount| hosts.starts_with(&mount.target)),
+            workdir: self.workdir.clone(),
+            sudo: self.sudo,
+            on_start: self.on_start.clone(),
+            login: self.login,
+            ..ServeArgs::default()
+        }
+    }
 }
 
 /// The parts of a [`Spec`] that a flag can set, and that then stick to the task. A new one goes last.
@@ -40,6 +74,11 @@ pub(crate) enum Field {
     Pids,
     Runtime,
     Gpus,
+    Workdir,
+    Login,
+    Sudo,
+    ShmSize,
+    OnStart,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

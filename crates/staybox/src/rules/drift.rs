@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::model::recipe::Recipe;
-use crate::model::spec::{Extras, Field, Limits, Mount, NO_NETWORK, Spec};
+use crate::model::spec::{DEFAULT_SHM_BYTES, Extras, Field, Limits, Mount, NO_NETWORK, Spec};
 use crate::settings::OnDrift;
 
 mod flags;
@@ -28,6 +28,11 @@ pub(crate) fn asked(spec: &Spec, flagged: &BTreeSet<Field>, earlier: Option<&Rec
             Field::Pids => spec.limits.pids = was.limits.pids,
             Field::Runtime => spec.runtime.clone_from(&was.runtime),
             Field::Gpus => spec.gpus.clone_from(&was.gpus),
+            Field::Workdir => spec.workdir.clone_from(&was.workdir),
+            Field::Login => spec.login = was.login,
+            Field::Sudo => spec.sudo = was.sudo,
+            Field::ShmSize => spec.shm_bytes = was.shm_bytes,
+            Field::OnStart => spec.on_start.clone_from(&was.on_start),
         }
     }
     asked
@@ -66,12 +71,19 @@ pub(crate) fn differences(has: &Spec, asked: &Spec) -> Vec<Difference> {
         // A runtime is asked for to isolate more than the engine's own.
         Field::Runtime => asked.runtime.is_some(),
         Field::Gpus => has.gpus.is_some(),
+        Field::Sudo => has.sudo,
+        _ => false,
+    };
+    let is_no_drift = |field| match field {
+        Field::Login => true,
+        // The sandbox is older than the default.
+        Field::ShmSize => has.shm_bytes.is_none() && asked.shm_bytes == Some(DEFAULT_SHM_BYTES),
         _ => false,
     };
     let mut found = mount_differences(&has.mounts, &asked.mounts);
     for field in flags::SINGLE_VALUED {
         let (has, asked) = (flags::value(has, field), flags::value(asked, field));
-        if has != asked {
+        if has != asked && !is_no_drift(field) {
             let [has, asked] = [has, asked].map(|it| it.unwrap_or_else(|| "unset".to_owned()));
             let text = format!("its {} is {has}, not {asked}", flags::name(field));
             found.push(Difference { field: Some(field), looser: looser(field), text });
@@ -173,6 +185,7 @@ mod tests {
             (plain.clone(), spec(|it| it.user = Some("nobody".into()))),
             (plain.clone(), spec(|it| it.runtime = Some("runsc".into()))),
             (spec(|it| it.gpus = Some("all".into())), plain.clone()),
+            (spec(|it| it.sudo = true), plain.clone()),
             (spec(|it| it.extras.privileged = true), plain.clone()),
         ];
         for (looser, stricter) in pairs {
@@ -188,6 +201,14 @@ mod tests {
         assert!(!must_refuse(&found, &[Field::Network].into(), OnDrift::Warn));
         assert!(must_refuse(&found, &[Field::Image].into(), OnDrift::Warn));
         assert!(must_refuse(&found, &BTreeSet::new(), OnDrift::Fail));
+    }
+
+    #[test]
+    fn a_new_default_is_no_drift_and_another_value_is() {
+        let (old, with_shm) = (spec(|_| {}), |bytes| spec(|it| it.shm_bytes = Some(bytes)));
+        assert_eq!(differences(&old, &Spec { login: true, ..with_shm(DEFAULT_SHM_BYTES) }), []);
+        let found = differences(&old, &with_shm(2 << 30));
+        assert_eq!(found[0].to_string(), "its shm-size is unset, not 2g");
     }
 
     #[test]

@@ -30,6 +30,8 @@ pub(super) enum Kind {
     Word(Store<String>),
     /// Text, or nothing if it is empty or the word given here.
     Optional(&'static str, Store<Option<String>>),
+    /// Text, or nothing, as the first function reads it.
+    Parsed(fn(&str) -> Checked<Option<String>>, Store<Option<String>>),
     Choice(&'static [&'static str], fn(&mut Draft, &str)),
     Boolean(Store<bool>),
     Duration(Store<Duration>),
@@ -67,6 +69,7 @@ impl Kind {
             Self::Name(store) => store(draft, name(&text()?)?),
             Self::Word(store) => store(draft, word(&text()?)?),
             Self::Optional(nothing, store) => store(draft, optional(&text()?, nothing)?),
+            Self::Parsed(parse, store) => store(draft, parse(&text()?)?),
             Self::Choice(choices, store) => store(draft, choice(&text()?, choices)?),
             Self::Boolean(store) => store(draft, value::boolean(&text()?)?),
             Self::Duration(store) => store(draft, value::duration(&text()?)?),

@@ -41,6 +41,8 @@ impl Sources {
                 None
             }
             Mode::Hermes(install) => {
+                let on = |key| Entry { key, value: true.into(), origin: Origin::Default };
+                entries.extend(table::find("login").map(on));
                 entries.extend(file.entries(&install.profile).cloned());
                 entries.retain(|entry| !hermes::decides(entry.key));
                 let profile = Profile::read(install, host)?;

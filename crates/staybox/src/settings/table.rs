@@ -3,7 +3,7 @@
 use super::OnDrift;
 use super::kind::Kind::{self, *};
 use super::problem::{closest, invalid, quoted};
-use super::value;
+use super::{start, value};
 use crate::base::error::Result;
 use crate::model::spec::{DEFAULT_NETWORK, Field, NO_NETWORK};
 
@@ -122,6 +122,29 @@ pub(super) static KEYS: &[Key] = &[
         .flag("--gpus")
         .sticks(Field::Gpus)
         .about("`all`, a count, or `device=A,B`."),
+    key("workdir", Parsed(start::workdir, |it, path| it.settings.spec.workdir = path))
+        .default("/workspace")
+        .sticks(Field::Workdir)
+        .about("Where commands start. `image` is the image's `WORKDIR`."),
+    key("login", Boolean(|it, on| it.settings.spec.login = on))
+        .default("false")
+        .flag("--login")
+        .sticks(Field::Login)
+        .about("Gives commands the variables that a login shell would have. On in Hermes mode."),
+    key("sudo", Boolean(|it, on| it.settings.spec.sudo = on))
+        .default("false")
+        .flag("--sudo")
+        .sticks(Field::Sudo)
+        .about("Lets a plain user become root with `sudo`, whether or not the image has it."),
+    key("shm_size", SizeLimit(|it, size| it.settings.spec.shm_bytes = size))
+        .default("1g")
+        .flag("--shm-size")
+        .sticks(Field::ShmSize)
+        .about("The size of `/dev/shm`. What is used of it counts against `memory`."),
+    key("on_start", Parsed(start::command, |it, script| it.settings.spec.on_start = script))
+        .flag("--on-start")
+        .sticks(Field::OnStart)
+        .about("A script to run, as a job, each time that the container starts."),
     key(
         "timeout_seconds",
         Timer(|it, time| it.settings.timeout = (!time.is_zero()).then_some(time)),
@@ -172,6 +195,9 @@ pub(super) static KEYS: &[Key] = &[
 const SYNONYMS: &[(&str, &str)] = &[
     ("volumes", "mounts"),
     ("environment", "env"),
+    ("cwd", "workdir"),
+    ("working_dir", "workdir"),
+    ("entrypoint", "on_start"),
     ("ephemeral", "persist_across_processes"),
     ("persistent", "persist_across_processes"),
 ];

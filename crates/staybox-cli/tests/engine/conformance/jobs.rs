@@ -152,7 +152,7 @@ async fn the_last_jobs_are_remembered_through_sleep_and_a_crash() {
 
 #[test]
 fn a_full_disk_neither_stops_a_job_nor_loses_its_last_words() {
-    let fx = Fixture::new();
+    let fx = Fixture::new().with("shm_size", "64m");
     // The one small file system that every sandbox has.
     fx.sh("mkdir -p /.staybox/state && ln -s /dev/shm /.staybox/state/jobs");
     let id = start(&fx, "cat /dev/zero >/dev/shm/filler; seq 100000; exit 3");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use staybox_protocol::layout::{
-    HOST_MOUNT, MOUNTED_GUEST_NAME, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE,
+    HOST_MOUNT, IMAGE_WORKDIR, MOUNTED_GUEST_NAME, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE,
 };
 
 use super::host_image::HostImage;
@@ -54,7 +54,7 @@ pub(super) fn container(
         "Cmd": command(blueprint, image),
         "User": "0:0",
         "UnsetEnv": unset,
-        "WorkingDir": WORKSPACE,
+        "WorkingDir": (spec.workdir.as_deref() != Some(IMAGE_WORKDIR)).then_some(WORKSPACE),
         "StopSignal": "SIGTERM",
         "StopTimeout": STOP_GRACE,
         "Healthcheck": { "Test": ["NONE"] },

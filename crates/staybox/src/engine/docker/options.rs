@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::model::spec::Spec;
+use crate::model::spec::{DEFAULT_NETWORK, Spec};
 
 /// Adds the spec's GPUs and extras to a `HostConfig`.
 pub(super) fn apply(spec: &Spec, podman: bool, host: &mut Value) -> Result<()> {
@@ -20,9 +20,9 @@ pub(super) fn apply(spec: &Spec, podman: bool, host: &mut Value) -> Result<()> {
     host["Devices"] = devices.into();
     host["Privileged"] = extras.privileged.into();
     host["SecurityOpt"] = security_options(&extras.security_options, podman)?.into();
-    host["ShmSize"] = json!(extras.shm_bytes);
+    host["ShmSize"] = json!(spec.shm_size());
     host["Dns"] = json!(extras.dns_servers);
-    host["ExtraHosts"] = json!(extras.extra_hosts);
+    host["ExtraHosts"] = json!(extra_hosts(spec, podman));
     host["Tmpfs"] = extras.tmpfs.iter().map(|it| it.split_once(':').unwrap_or((it, ""))).collect();
     host["Ulimits"] = each(&extras.ulimits, ulimit, "ulimit", "NAME=SOFT[:HARD]")?.into();
     let form = "[[ADDRESS:]HOST_PORT:]PORT[/PROTOCOL]";
@@ -33,6 +33,22 @@ pub(super) fn apply(spec: &Spec, podman: bool, host: &mut Value) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Docker names its host only where it runs in a virtual machine, as it does for other systems.
+/// Podman always does. On a network of the user's own, the host may not be at the gateway.
+fn extra_hosts(spec: &Spec, podman: bool) -> Vec<String> {
+    const NAME: &str = "host.docker.internal";
+    let mut hosts = spec.extras.extra_hosts.clone();
+    let address = match spec.network.as_str() {
+        _ if podman || !cfg!(target_os = "linux") => None,
+        _ if hosts.iter().any(|it| it.split(':').next() == Some(NAME)) => None,
+        DEFAULT_NETWORK => Some("host-gateway"),
+        "host" => Some("127.0.0.1"),
+        _ => None,
+    };
+    hosts.extend(address.map(|address| format!("{NAME}:{address}")));
+    hosts
 }
 
 fn each<T>(
@@ -162,6 +178,19 @@ mod tests {
             "53/udp": [{ "HostIp": "", "HostPort": "53" }],
         });
         assert_eq!(host_config(spec, false).unwrap()["PortBindings"], expected);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_host_is_named_only_where_it_can_be_reached_and_has_no_name_yet() {
+        let hosts = |network: &str, given: &[&str]| {
+            let spec = json!({ "network": network, "extras": { "extra_hosts": given } });
+            host_config(spec, false).unwrap()["ExtraHosts"].take()
+        };
+        assert_eq!(hosts("bridge", &[]), json!(["host.docker.internal:host-gateway"]));
+        assert_eq!(hosts("none", &[]), json!([]));
+        let own = ["host.docker.internal:192.0.2.1"];
+        assert_eq!(hosts("bridge", &own), json!(own));
     }
 
     #[test]

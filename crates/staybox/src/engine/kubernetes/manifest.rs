@@ -26,6 +26,7 @@ pub(super) const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64"
 
 const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+const SHM: &str = "/dev/shm";
 const DEFAULT_PIDS: u64 = 1024;
 const STOP_GRACE_SECONDS: u64 = 5;
 
@@ -77,8 +78,17 @@ pub(super) fn pod(blueprint: &Blueprint<'_>, settings: &KubernetesSettings) -> R
         mounts.push(mount(&name, target, read_only));
     }
 
+    let shm_size = spec.shm_size().filter(|_| !spec.mounts.iter().any(|it| it.target == SHM));
+    if let Some(size) = shm_size {
+        let in_memory = json!({ "medium": "Memory", "sizeLimit": bytes(size) });
+        volumes.push(json!({ "name": "shm", "emptyDir": in_memory }));
+        mounts.push(mount("shm", SHM, false));
+    }
+
     let mut sandbox = container(CONTAINER, blueprint, settings, &blueprint.serve.to_args())?;
-    sandbox["workingDir"] = json!(layout::WORKSPACE);
+    if spec.workdir.as_deref() != Some(layout::IMAGE_WORKDIR) {
+        sandbox["workingDir"] = json!(layout::WORKSPACE);
+    }
     sandbox["volumeMounts"] = json!(mounts);
     sandbox["securityContext"]["runAsUser"] = json!(0);
     sandbox["securityContext"]["runAsGroup"] = json!(0);
@@ -235,8 +245,7 @@ pub(super) fn warnings(spec: &Spec) -> impl Iterator<Item = &'static str> {
     let pids = spec.limits.pids.is_some_and(|limit| limit != DEFAULT_PIDS).then_some(
         "the pids limit is not applied: Kubernetes has one for each node, the kubelet's podPidsLimit",
     );
-    let shm = spec.extras.shm_bytes.map(|_| "the size of /dev/shm is not applied on Kubernetes");
-    pids.into_iter().chain(shm)
+    pids.into_iter()
 }
 
 fn unsupported(message: String, hint: &str) -> Error {
@@ -287,6 +296,17 @@ mod tests {
         assert!(
             pod["containers"][0]["args"].as_array().unwrap().contains(&json!("--user=$$(HOME)"))
         );
+    }
+
+    #[test]
+    fn shared_memory_is_a_volume_and_the_images_directory_is_left_to_the_runtime() {
+        let workdir = Some(layout::IMAGE_WORKDIR.to_owned());
+        let spec = Spec { shm_bytes: Some(1 << 30), workdir, ..plain() };
+        let pod = manifest(&spec, Some("1")).unwrap();
+        let in_memory = json!({ "medium": "Memory", "sizeLimit": "1048576Ki" });
+        assert_eq!(pod["volumes"][1], json!({ "name": "shm", "emptyDir": in_memory }));
+        assert_eq!(pod["containers"][0]["volumeMounts"][1], mount("shm", "/dev/shm", false));
+        assert_eq!(pod["containers"][0]["workingDir"], Value::Null);
     }
 
     #[test]

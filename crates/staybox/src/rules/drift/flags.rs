@@ -1,10 +1,12 @@
 //! A spec in the words of the command line.
 
+use staybox_protocol::layout::WORKSPACE;
+
 use crate::model::foreign;
 use crate::model::spec::{Field, Mount, Spec};
 use crate::settings::Settings;
 
-pub(super) const SINGLE_VALUED: [Field; 8] = [
+pub(super) const SINGLE_VALUED: [Field; 13] = [
     Field::Image,
     Field::Network,
     Field::User,
@@ -13,6 +15,11 @@ pub(super) const SINGLE_VALUED: [Field; 8] = [
     Field::Pids,
     Field::Runtime,
     Field::Gpus,
+    Field::Workdir,
+    Field::Login,
+    Field::Sudo,
+    Field::ShmSize,
+    Field::OnStart,
 ];
 
 pub(super) fn name(field: Field) -> &'static str {
@@ -26,6 +33,11 @@ pub(super) fn name(field: Field) -> &'static str {
         Field::Pids => "pids",
         Field::Runtime => "runtime",
         Field::Gpus => "gpus",
+        Field::Workdir => "workdir",
+        Field::Login => "login",
+        Field::Sudo => "sudo",
+        Field::ShmSize => "shm-size",
+        Field::OnStart => "on-start",
     }
 }
 
@@ -41,6 +53,23 @@ pub(super) fn value(spec: &Spec, field: Field) -> Option<String> {
         Field::Pids => spec.limits.pids.map(|pids| pids.to_string()),
         Field::Runtime => spec.runtime.clone(),
         Field::Gpus => spec.gpus.clone(),
+        Field::Workdir => Some(spec.workdir.as_deref().unwrap_or(WORKSPACE).to_owned()),
+        Field::Login => Some(switch(spec.login)),
+        Field::Sudo => Some(switch(spec.sudo)),
+        Field::ShmSize => spec.shm_bytes.map(size),
+        Field::OnStart => spec.on_start.clone(),
+    }
+}
+
+fn switch(on: bool) -> String {
+    if on { "on" } else { "off" }.to_owned()
+}
+
+/// The value that unsets a field.
+fn nothing(field: Field) -> &'static str {
+    match field {
+        Field::Cpus | Field::Memory | Field::Pids | Field::ShmSize => "0",
+        _ => "",
     }
 }
 
@@ -70,8 +99,7 @@ pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> 
         let asked_mounts = settings.spec.mounts.iter().filter(|mount| !mount.incidental);
         let values = match field {
             Field::Mounts => asked_mounts.map(Mount::to_flag).collect(),
-            // Only a limit can be unset by a flag.
-            _ => vec![value(&settings.spec, field).unwrap_or_else(|| "0".to_owned())],
+            _ => vec![value(&settings.spec, field).unwrap_or_else(|| nothing(field).to_owned())],
         };
         words.extend(values.iter().map(|value| flag(name(field), value)));
     }
@@ -80,8 +108,14 @@ pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> 
 
 /// A flag and its value, as a shell has to be given them.
 fn flag(name: &str, value: &str) -> String {
-    let separator = if value.starts_with('-') { '=' } else { ' ' };
-    if value.chars().all(|c| c.is_ascii_alphanumeric() || "@%+=:,./_-".contains(c)) {
+    let is_switch = matches!(name, "login" | "sudo");
+    if is_switch && value == "on" {
+        return format!("--{name}");
+    }
+    let separator = if is_switch || value.starts_with('-') { '=' } else { ' ' };
+    if !value.is_empty()
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || "@%+=:,./_-".contains(c))
+    {
         return format!("--{name}{separator}{value}");
     }
     format!("--{name}{separator}'{}'", value.replace('\'', r"'\''"))

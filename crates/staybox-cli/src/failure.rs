@@ -1,8 +1,9 @@
 //! How a command ends: with an exit status, or with a failure of staybox itself.
 
 use std::fmt::{self, Display};
+use std::io::Write;
 
-use crate::output::{self, printable};
+use crate::printable::printable;
 
 pub(crate) const SUCCESS: u8 = 0;
 /// As for `docker run` and `timeout`: apart from the statuses that commands use.
@@ -65,7 +66,8 @@ impl Failure {
         if matches!(self, Self::ClosedPipe) {
             return CLOSED_PIPE;
         }
-        output::stderr(&format!("error: {self}\n"));
+        // If this fails, there is nowhere left to say so.
+        let _ = std::io::stderr().write_all(format!("error: {self}\n").as_bytes());
         FAILED
     }
 }

@@ -12,6 +12,7 @@ mod mcp;
 mod notices;
 mod options;
 mod output;
+mod printable;
 mod signals;
 mod targets;
 mod usage;

@@ -10,6 +10,7 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 
 use crate::failure::Failure;
+pub(crate) use crate::printable::printable;
 
 /// Writes to standard output, exactly and at once.
 pub(crate) fn bytes(bytes: &[u8]) -> Result<(), Failure> {
@@ -55,18 +56,6 @@ pub(crate) fn hint(text: impl Display) {
 /// Writes to standard error, exactly. If that fails, there is nowhere left to say so.
 pub(crate) fn stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-/// The text, with each control character as an escape such as `\n` or `\u{1b}`.
-pub(crate) fn printable(text: &str) -> String {
-    text.chars().fold(String::new(), |mut safe, it| {
-        if it.is_control() {
-            safe.extend(it.escape_default())
-        } else {
-            safe.push(it)
-        }
-        safe
-    })
 }
 
 /// The text, or as much of its start as fits in `limit` characters with an ellipsis.

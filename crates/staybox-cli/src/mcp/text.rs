@@ -1,10 +1,12 @@
 //! Pure: shapes output and files for a model, in bounded memory.
 
+mod ending;
 mod excerpt;
 mod page;
 mod plain;
 mod replace;
 
+pub(super) use ending::ending;
 pub(super) use excerpt::{Excerpt, MAX_CHARACTERS};
 pub(super) use page::Page;
 pub(super) use plain::Plain;

@@ -6,8 +6,8 @@ use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use staybox::{Command, ErrorKind, JobState, JobStatus, Sandbox};
 
-use super::run::ending;
 use super::{Answer, Host, Refusal, seconds};
+use crate::mcp::text::ending;
 use crate::mcp::transcript::Transcript;
 use crate::output::{printable, shortened};
 

@@ -4,9 +4,10 @@ use std::time::Instant;
 
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
-use staybox::{Event, Exit};
+use staybox::Event;
 
 use super::{Answer, Host, Refusal, jobs, seconds};
+use crate::mcp::text::ending;
 use crate::mcp::transcript::Transcript;
 
 #[derive(Deserialize, JsonSchema)]
@@ -62,15 +63,4 @@ pub(super) async fn run(host: &Host, args: Run) -> Answer {
         Ok(exit) => Ok(format!("{output}[{}]", ending(exit))),
         Err(error) => Err(Refusal(format!("{output}{error:#}"))),
     }
-}
-
-/// How a command ended, in a few words.
-pub(super) fn ending(exit: Exit) -> String {
-    let why = match exit.signal {
-        _ if exit.timed_out => ", timed out".to_owned(),
-        _ if exit.out_of_memory => ", killed for lack of memory".to_owned(),
-        Some(signal) => format!(", ended by signal {signal}"),
-        None => String::new(),
-    };
-    format!("exit status {}{why}", exit.code)
 }

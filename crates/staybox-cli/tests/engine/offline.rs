@@ -2,6 +2,7 @@
 
 mod config;
 mod cp;
+mod layers;
 mod mcp;
 mod no_engine;
 mod usage;

@@ -7,6 +7,9 @@ use super::host_image;
 use crate::model::container::{Container, Details, ENGINE_WENT_DOWN, Labels, Phase, Workspace};
 use crate::model::spec::{Limits, Mount};
 
+/// The period, in microseconds, that the kernel applies to a quota that names none.
+const UNSTATED_CPU_PERIOD: u64 = 100_000;
+
 /// Go writes an empty map or list as `null`.
 fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
@@ -198,7 +201,7 @@ impl From<Inspection> for Container {
 impl HostConfig {
     fn limits(&self) -> Limits {
         let set = |value: Option<i64>| u64::try_from(value?).ok().filter(|value| *value > 0);
-        let period = set(self.cpu_period).unwrap_or(super::config::CPU_PERIOD);
+        let period = set(self.cpu_period).unwrap_or(UNSTATED_CPU_PERIOD);
         let by_quota = set(self.cpu_quota).map(|quota| quota.saturating_mul(1000) / period);
         Limits {
             millicpus: by_quota.or(set(self.nano_cpus).map(|nano| nano / 1_000_000)),

@@ -6,6 +6,7 @@
 mod census;
 mod helper;
 mod kill;
+mod orphan;
 mod plan;
 mod pool;
 mod tree;

@@ -130,6 +130,13 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(message).expect("messages hold nothing that postcard cannot encode")
 }
 
+/// The bytes of a message that is known to fit, and then zeroes. It does not allocate.
+pub fn encode_padded<const SIZE: usize>(message: &impl Serialize) -> [u8; SIZE] {
+    let mut bytes = [0; SIZE];
+    postcard::to_slice(message, &mut bytes).expect("the message fits");
+    bytes
+}
+
 /// The message in these bytes.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, WireError> {
     postcard::from_bytes(bytes).map_err(|_| WireError::Violation("a message cannot be decoded"))

@@ -8,6 +8,7 @@ mod drift;
 mod extras;
 mod failed_opens;
 mod files;
+mod killed_helpers;
 mod managing;
 mod mcp;
 mod misbehaving_guest;

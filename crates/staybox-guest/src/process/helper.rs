@@ -12,7 +12,7 @@ use std::os::unix::net::UnixStream;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, fcntl_dupfd_cloexec, retry_on_intr};
 use rustix::process::{self, Gid, Pid, Resource, Rlimit, WaitOptions, WaitStatus};
-use staybox_protocol::{decode, encode};
+use staybox_protocol::decode;
 
 use super::plan::{Plan, Report, Step};
 use crate::sys::failure::reason;
@@ -50,14 +50,14 @@ fn serve(mut socket: UnixStream, open_files: Rlimit) -> io::Result<Infallible> {
     memory::trim();
     loop {
         let (plan, stdio) = receive_order(&mut socket)?;
-        match spawn(&plan, stdio) {
+        match spawn(&plan, stdio, &socket) {
             Ok(pid) => {
                 drop(plan);
-                tell(&mut socket, Report::Started { pid });
-                reap(&mut socket, pid);
+                tell(&socket, Report::Started);
+                reap(&socket, pid);
             }
             Err((step, error)) => {
-                tell(&mut socket, Report::Failed(step, error.raw_os_error().unwrap_or(libc::EIO)));
+                tell(&socket, Report::Failed(step, error.raw_os_error().unwrap_or(libc::EIO)));
             }
         }
     }
@@ -72,14 +72,12 @@ fn receive_order(socket: &mut UnixStream) -> io::Result<(Plan, Vec<OwnedFd>)> {
     Ok((decode(&body).map_err(io::Error::other)?, stdio))
 }
 
-fn tell(socket: &mut UnixStream, report: Report) {
-    let mut bytes = encode(&report);
-    bytes.resize(Report::SIZE, 0);
+fn tell(mut socket: &UnixStream, report: Report) {
     // If the guest has stopped listening, there is still a tree to reap.
-    let _ = socket.write_all(&bytes);
+    let _ = socket.write_all(&report.to_bytes());
 }
 
-fn reap(socket: &mut UnixStream, main: i32) {
+fn reap(socket: &UnixStream, main: i32) {
     while let Ok(Some((pid, status))) = wait(WaitOptions::empty()) {
         if pid.as_raw_pid() == main {
             let was_last = loop {
@@ -114,6 +112,7 @@ fn wait(options: WaitOptions) -> rustix::io::Result<Option<(Pid, WaitStatus)>> {
 /// What the child needs, made beforehand: it borrows the helper's memory, and must not allocate.
 struct Child<'a> {
     plan: &'a Plan,
+    socket: &'a UnixStream,
     stdio: &'a [OwnedFd],
     args: Vec<*const c_char>,
     env: Vec<*const c_char>,
@@ -122,7 +121,11 @@ struct Child<'a> {
 }
 
 /// As `posix_spawn` does it, but with a change of user.
-fn spawn(plan: &Plan, mut stdio: Vec<OwnedFd>) -> Result<i32, (Step, io::Error)> {
+fn spawn(
+    plan: &Plan,
+    mut stdio: Vec<OwnedFd>,
+    socket: &UnixStream,
+) -> Result<i32, (Step, io::Error)> {
     // None may sit where another is to go.
     let count = stdio.len() as RawFd;
     for descriptor in stdio.iter_mut().filter(|it| it.as_raw_fd() < count) {
@@ -133,6 +136,7 @@ fn spawn(plan: &Plan, mut stdio: Vec<OwnedFd>) -> Result<i32, (Step, io::Error)>
         |all: &[CString]| all.iter().map(|it| it.as_ptr()).chain([std::ptr::null()]).collect();
     let mut child = Child {
         plan,
+        socket,
         stdio: &stdio,
         args: pointers(&plan.args),
         env: pointers(&plan.env),
@@ -180,6 +184,7 @@ extern "C" fn child_main(child: *mut c_void) -> c_int {
 
 impl Child<'_> {
     fn enter(&self) -> Result<(), (Step, io::Error)> {
+        tell(self.socket, Report::Forked { pid: process::getpid().as_raw_pid() });
         self.prepare().map_err(|error| (Step::Prepare, error))?;
         self.plan.user.assume(&self.groups).map_err(|error| (Step::User, error))?;
         self.change_directory().map_err(|error| (Step::Directory, error.into()))?;

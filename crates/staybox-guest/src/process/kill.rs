@@ -21,12 +21,13 @@ pub fn descendants(helper: i32, main: Option<i32>) {
     send(helper, Signal::CONT);
 }
 
-/// Kills the session that `leader` began, and all that descend from its members.
-pub fn session(leader: i32) {
-    freeze_and_kill(Some(leader), |process| process.session == leader);
+/// Kills what is left of a tree whose helper is gone: the session that `leader` began, whatever
+/// `is_stray`, and all that descend from those. Says whether there was any.
+pub fn remains(leader: i32, is_stray: impl Fn(&Process) -> bool) -> bool {
+    freeze_and_kill(None, |it| it.is_alive && (it.session == leader || is_stray(it)))
 }
 
-fn freeze_and_kill(first_group: Option<i32>, is_root: impl Fn(&Process) -> bool) {
+fn freeze_and_kill(first_group: Option<i32>, is_root: impl Fn(&Process) -> bool) -> bool {
     // A signal to a group reaches a child in mid-fork too. A tree begins with a new session, so
     // its groups have no members outside it.
     let own_group = rustix::process::getpgrp().as_raw_pid();
@@ -50,5 +51,6 @@ fn freeze_and_kill(first_group: Option<i32>, is_root: impl Fn(&Process) -> bool)
         }
     }
     groups.into_iter().for_each(|group| send_to_group(group, Signal::KILL));
-    members.into_iter().for_each(|pid| send(pid, Signal::KILL));
+    members.iter().for_each(|&pid| send(pid, Signal::KILL));
+    !members.is_empty()
 }

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use staybox_protocol::{Failure, FailureKind};
+use staybox_protocol::{Failure, FailureKind, encode_padded};
 
 use crate::sys::failure::failure;
 use crate::sys::users::User;
@@ -25,9 +25,11 @@ pub struct Plan {
 /// What a helper tells the guest. Each is padded to [`Report::SIZE`] bytes.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Report {
-    Started {
+    /// From the main process itself, before it can do anything to the helper.
+    Forked {
         pid: i32,
     },
+    Started,
     /// With this error number. The helper is free again.
     Failed(Step, i32),
     /// The main process ended with this wait status.
@@ -41,6 +43,11 @@ pub enum Report {
 
 impl Report {
     pub const SIZE: usize = 16;
+
+    /// It does not allocate.
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        encode_padded(&self)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

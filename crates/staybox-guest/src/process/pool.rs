@@ -1,7 +1,7 @@
 //! The guest's side of its helpers.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -9,6 +9,7 @@ use rustix::process::{Resource, Rlimit, Signal, WaitOptions, getrlimit, setrlimi
 use staybox_protocol::decode;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
+use tokio::time::Instant;
 
 use super::helper;
 use super::plan::Report;
@@ -17,6 +18,7 @@ use crate::sys::{descriptors, signals};
 
 /// Each counts against the limit of processes.
 const MOST_IDLE_HELPERS: usize = 8;
+const MOST_ORPHANS: usize = 1024;
 
 pub(super) struct Helper {
     pub pid: i32,
@@ -44,6 +46,8 @@ pub struct Helpers {
     pub(super) activity: &'static Tracker,
     pids: RefCell<BTreeSet<i32>>,
     idle: RefCell<Vec<Helper>>,
+    /// The latest other children to end: id, wait status and time.
+    orphans: RefCell<VecDeque<(i32, i32, Instant)>>,
     /// The limit on open files that commands get.
     open_files: Rlimit,
 }
@@ -53,7 +57,13 @@ impl Helpers {
     pub fn new(activity: &'static Tracker) -> Self {
         let open_files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
-        Self { activity, pids: RefCell::default(), idle: RefCell::default(), open_files }
+        Self {
+            activity,
+            pids: RefCell::default(),
+            idle: RefCell::default(),
+            orphans: RefCell::default(),
+            open_files,
+        }
     }
 
     pub fn contains(&self, pid: i32) -> bool {
@@ -65,17 +75,26 @@ impl Helpers {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
             let pid = pid.as_raw_pid();
             if !status.stopped() {
-                self.forget(pid);
+                self.note_end(pid, status.as_raw());
             } else if self.contains(pid) {
                 signals::send(pid, Signal::CONT);
             }
         }
     }
 
-    fn forget(&self, pid: i32) {
+    fn note_end(&self, pid: i32, status: i32) {
         if self.pids.borrow_mut().remove(&pid) {
             self.idle.borrow_mut().retain(|it| it.pid != pid);
+        } else {
+            let mut orphans = self.orphans.borrow_mut();
+            orphans.truncate(MOST_ORPHANS - 1);
+            orphans.push_front((pid, status, Instant::now()));
         }
+    }
+
+    /// The wait status of a process that fell to the guest, if it has ended since then.
+    pub(super) fn orphan_status(&self, pid: i32, since: Instant) -> Option<i32> {
+        self.orphans.borrow().iter().find(|it| it.0 == pid && it.2 >= since).map(|it| it.1)
     }
 
     /// Ends all idle helpers but one.

@@ -9,22 +9,27 @@ use std::time::Duration;
 use rustix::process::Signal;
 use staybox_protocol::{Failure, FailureKind, encode};
 use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::kill;
+use super::orphan::Orphan;
 use super::plan::{Plan, Report, Step};
 use super::pool::{Helper, Helpers};
 use crate::sys::signals;
 
 /// How long each round of killing waits for the tree to be empty. In all, about five seconds.
 const KILL_ROUNDS_MILLIS: [u64; 8] = [20, 40, 80, 160, 320, 640, 1280, 2560];
+const START_ATTEMPTS: usize = 3;
 
 /// A main process and all of its descendants. Dropping it lets them run on.
 pub struct ProcessTree {
     helpers: &'static Helpers,
     /// Gone once the tree is empty.
     helper: Option<Helper>,
+    /// Takes the place of a helper that is killed before the main process ends.
+    orphan: Option<Orphan>,
     main: i32,
+    started: Instant,
     status: Option<ExitStatus>,
 }
 
@@ -38,19 +43,27 @@ impl ProcessTree {
     ) -> Result<Self, Failure> {
         let body = encode(plan);
         let message = [&body.len().to_ne_bytes(), body.as_slice()].concat();
-        let assigned = helpers.assign(&message, &descriptors).await;
-        drop(descriptors);
-        let mut helper = assigned.map_err(|error| Step::Fork.failure(plan, error))?;
-        match helper.report().await {
-            Some(Report::Started { pid }) => {
-                Ok(Self { helpers, helper: Some(helper), main: pid, status: None })
+        let started = Instant::now();
+        for _ in 0..START_ATTEMPTS {
+            let assigned = helpers.assign(&message, &descriptors).await;
+            let mut helper = assigned.map_err(|error| Step::Fork.failure(plan, error))?;
+            let (mut report, mut main) = (helper.report().await, None);
+            if let Some(Report::Forked { pid }) = report {
+                (report, main) = (helper.report().await, Some(pid));
             }
-            Some(Report::Failed(step, errno)) => {
-                helpers.release(helper);
-                Err(step.failure(plan, io::Error::from_raw_os_error(errno)))
-            }
-            _ => Err(Failure::new(FailureKind::Other, "the command was killed as it started")),
+            let (main, helper, orphan) = match (main, report) {
+                (_, Some(Report::Failed(step, errno))) => {
+                    helpers.release(helper);
+                    return Err(step.failure(plan, io::Error::from_raw_os_error(errno)));
+                }
+                (Some(main), Some(_)) => (main, Some(helper), None),
+                (Some(main), None) => (main, None, Some(Orphan::new(main, started))),
+                // Something was killed before anything ran, so it is safe to try again.
+                (None, _) => continue,
+            };
+            return Ok(Self { helpers, helper, orphan, main, started, status: None });
         }
+        Err(Failure::new(FailureKind::Other, "the command was killed as it started"))
     }
 
     /// Waits for the main process. Cancel safe.
@@ -65,19 +78,19 @@ impl ProcessTree {
 
     /// Whether no process is left, as far as has been heard.
     pub fn is_empty(&self) -> bool {
-        self.helper.is_none()
+        self.helper.is_none() && self.orphan.is_none()
     }
 
     /// Waits until no process is left. Cancel safe.
     pub async fn emptied(&mut self) {
-        while self.helper.is_some() {
+        while !self.is_empty() {
             self.hear().await;
         }
     }
 
     /// Signals the main process's group.
     pub fn signal(&self, signal: Signal) {
-        if self.helper.is_some() {
+        if !self.is_empty() {
             signals::send_to_group(self.main, signal);
         }
     }
@@ -86,15 +99,24 @@ impl ProcessTree {
     /// for any that are stuck in the kernel; [`wait`](Self::wait) is then ready all the same.
     pub async fn kill(&mut self) {
         for millis in KILL_ROUNDS_MILLIS {
-            let Some(helper) = &self.helper else { return };
             // Once the main process has been reaped, its id may be somebody else's.
-            kill::descendants(helper.pid, self.status.is_none().then_some(self.main));
+            let main = self.status.is_none().then_some(self.main);
+            match (&self.helper, &mut self.orphan) {
+                (Some(helper), _) => kill::descendants(helper.pid, main),
+                (None, Some(orphan)) => orphan.end_grace(),
+                (None, None) => return,
+            }
             let _ = timeout(Duration::from_millis(millis), self.emptied()).await;
         }
         self.status.get_or_insert(ExitStatus::from_raw(libc::SIGKILL));
     }
 
     async fn hear(&mut self) {
+        if let Some(orphan) = &self.orphan {
+            self.status = Some(orphan.wait(self.helpers).await);
+            self.orphan = None;
+            return self.release();
+        }
         let Some(helper) = &mut self.helper else { return };
         match helper.report().await {
             Some(Report::Exited { status, was_last }) => {
@@ -105,12 +127,8 @@ impl ProcessTree {
             }
             Some(Report::Emptied) => self.release(),
             _ => {
-                // With its helper killed, the command can be neither awaited nor contained.
                 self.helper = None;
-                if self.status.is_none() {
-                    kill::session(self.main);
-                    self.status = Some(ExitStatus::from_raw(libc::SIGKILL));
-                }
+                self.orphan = self.status.is_none().then(|| Orphan::new(self.main, self.started));
             }
         }
     }

@@ -4,11 +4,10 @@ use staybox_protocol::{Activity, Failure, ProcessInfo, Reply, Sender};
 
 use crate::activity::Tracker;
 use crate::process::Census;
+use crate::sys::procfs::TICKS_PER_SECOND;
 use crate::sys::users::Accounts;
 
 const NAMES_REPORTED: usize = 5;
-/// What `/proc` counts in, on every architecture that the guest is built for.
-const TICKS_PER_SECOND: u64 = 100;
 
 pub async fn report(activity: &Tracker, census: &Census, sender: &Sender) -> Result<(), Failure> {
     let work = census.work()?;

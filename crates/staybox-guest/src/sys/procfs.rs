@@ -2,7 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::time::Duration;
 
+/// What `/proc` counts in, on every architecture that the guest is built for.
+pub const TICKS_PER_SECOND: u64 = 100;
 const EXITING: u64 = 0x4;
 const COMMAND_LIMIT: u64 = 4096;
 
@@ -28,6 +31,15 @@ pub fn processes() -> io::Result<impl Iterator<Item = Process>> {
     // With no descriptor left for their files, there would seem to be no processes.
     File::open("/proc/self/stat")?;
     Ok(entries.flatten().filter_map(|it| Process::read(it.file_name().to_str()?.parse().ok()?)))
+}
+
+/// The [`Process::start_ticks`] of a process of this age.
+pub fn ticks_ago(age: Duration) -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only writes the time to a place of the right type.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
+    let then = Duration::new(now.tv_sec as u64, now.tv_nsec as u32).saturating_sub(age);
+    then.as_millis() as u64 * TICKS_PER_SECOND / 1000
 }
 
 impl Process {

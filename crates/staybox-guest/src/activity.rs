@@ -55,7 +55,10 @@ pub struct Tracker {
     pub strangers: Count,
     /// Those of them who use or own the sandbox.
     pub clients: Count,
+    /// Commands in the foreground, and transfers.
     pub commands: Count,
+    /// Requests that move or change files. A guest that stops lets them clean up.
+    pub transfers: Count,
     /// Running jobs. A guest that stops gives them a moment to record their end.
     pub jobs: Count,
     pub requests: Count,
@@ -79,6 +82,7 @@ impl Tracker {
             strangers: Count::default(),
             clients: Count::default(),
             commands: Count::default(),
+            transfers: Count::default(),
             jobs: Count::default(),
             requests: Count::default(),
             farewells: Count::default(),

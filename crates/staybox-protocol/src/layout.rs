@@ -28,6 +28,11 @@ pub const BRIDGE: &str = "bridge";
 /// The first argument of a guest that serves.
 pub const SERVE: &str = "serve";
 
+/// How many seconds processes get to end when a sandbox stops: as many as `docker stop` gives.
+pub const GRACE_SECONDS: u64 = 10;
+/// How many seconds a guest is given to stop: that grace, and time to kill what is left.
+pub const STOP_SECONDS: u64 = GRACE_SECONDS + 3;
+
 /// What the sandbox is to the guest that serves it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -47,6 +52,8 @@ pub struct ServeArgs {
     pub mode: Mode,
     /// The policy that holds until a client brings its own.
     pub idle: IdlePolicy,
+    /// How long processes get to end. The engine must allow the guest a little more.
+    pub grace_seconds: Option<u64>,
     /// The default user of commands, as `NAME|UID[:GROUP|GID]`. Root if absent.
     pub user: Option<String>,
     /// Whether `HOME` comes from the image, rather than from the runtime's view of root.
@@ -73,6 +80,7 @@ impl ServeArgs {
             format!("--lifetime={}", self.idle.lifetime_seconds),
             format!("--max-unattended={}", self.idle.max_unattended_seconds),
         ];
+        args.extend(self.grace_seconds.map(|seconds| format!("--grace={seconds}")));
         let values =
             [("--user", &self.user), ("--workdir", &self.workdir), ("--on-start", &self.on_start)];
         args.extend(
@@ -100,6 +108,7 @@ impl ServeArgs {
                 ("--max-unattended", n) => {
                     parsed.idle.max_unattended_seconds = n.parse().unwrap_or(0);
                 }
+                ("--grace", n) => parsed.grace_seconds = n.parse().ok(),
                 ("--user", user) => parsed.user = Some(user.to_owned()),
                 ("--ephemeral", _) => parsed.mode = Mode::Ephemeral,
                 ("--adopted", _) => parsed.mode = Mode::Adopted,

@@ -5,6 +5,7 @@
 //! root. The unpacker reaches every entry through its directory's descriptor and follows no
 //! link, so no tree can write outside its destination.
 
+mod draft;
 mod entry;
 mod record;
 #[cfg(test)]
@@ -12,9 +13,9 @@ mod tests;
 mod unpack;
 mod walk;
 
+pub use draft::Draft;
 pub use entry::{
-    create_file, is_name, is_procfs, not_a_file, open_directory, open_file, source_name,
-    temporary_name, trim_slashes,
+    is_name, is_procfs, not_a_file, open_directory, open_file, source_name, trim_slashes,
 };
 pub use record::{MAX_DEPTH, Tally, TreeError, too_deep};
 pub use unpack::{Destination, Trust, Unpacker};

@@ -1,6 +1,7 @@
 //! What needs Docker itself, or is too slow to run on every engine.
 
 mod adoption;
+mod broken_copies;
 mod commands;
 mod compatibility;
 mod discovery;
@@ -14,5 +15,6 @@ mod mcp;
 mod misbehaving_guest;
 mod private_engine;
 mod private_registry;
+mod stopping;
 mod sweeps;
 mod switches;

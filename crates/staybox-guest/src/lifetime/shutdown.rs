@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use rustix::process::Signal;
+use staybox_protocol::layout::{Mode, ServeArgs};
 use staybox_protocol::{Failure, FailureKind, Reply, Sender, StopWhen};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::activity::{Client, Tracker};
 use crate::process::Census;
 use crate::sys::signals;
 
-/// How long processes have between `TERM` and `KILL`.
-const GRACE: Duration = Duration::from_secs(2);
+/// The grace of an ephemeral sandbox, which must not outlive its owner for long.
+const SHORT_GRACE: Duration = Duration::from_secs(2);
+/// The grace in a container that names none. Its engine kills it 10 s after a `TERM`, and it would
+/// then count as crashed.
+const CAUTIOUS_GRACE: Duration = Duration::from_secs(8);
 /// How long each of the last formalities may take.
 const MOMENT: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(5);
@@ -54,8 +58,16 @@ fn obstacle(
     })
 }
 
+/// How long processes have between `TERM` and `KILL`.
+pub fn grace(args: &ServeArgs) -> Duration {
+    match args.mode {
+        Mode::Ephemeral => SHORT_GRACE,
+        _ => args.grace_seconds.map_or(CAUTIOUS_GRACE, Duration::from_secs),
+    }
+}
+
 /// Ends every process, gently at first.
-pub async fn run(activity: &Tracker, census: &Census) {
+pub async fn run(activity: &Tracker, census: &Census, grace: Duration) {
     let work = || census.work().unwrap_or_default();
     for process in work() {
         signals::send(process.pid, Signal::TERM);
@@ -65,17 +77,22 @@ pub async fn run(activity: &Tracker, census: &Census) {
         }
         signals::send(process.pid, Signal::CONT);
     }
+    let began = Instant::now();
     let ended = async {
         while !work().is_empty() {
-            sleep(POLL).await;
+            sleep(POLL + began.elapsed() / 32).await;
         }
     };
-    if timeout(GRACE, ended).await.is_err() {
+    if timeout(grace, ended).await.is_err() {
         for process in work() {
             signals::send(process.pid, Signal::KILL);
         }
     }
-    let _ = timeout(MOMENT, activity.jobs.zero()).await;
+    let settled = async {
+        activity.transfers.zero().await;
+        activity.jobs.zero().await;
+    };
+    let _ = timeout(MOMENT, settled).await;
     let _ = timeout(MOMENT, activity.farewells.zero()).await;
     if let Some(placeholder) = &census.placeholder {
         signals::send(placeholder.pid, Signal::TERM);

@@ -124,7 +124,9 @@ async fn dispatch(
             let _ = stream.sender.reply(Reply::Done).await;
             Ok(())
         }
-        Request::File(request) => files::serve(&launcher.defaults, request, stream).await,
+        Request::File(request) => {
+            files::serve(&launcher.defaults, activity, client, request, stream).await
+        }
         Request::Connect(number) => port::serve(number, stream).await,
         Request::Job(request) => jobs::serve(&guest.jobs, request, stream).await,
     }

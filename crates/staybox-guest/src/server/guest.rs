@@ -7,6 +7,7 @@ use staybox_protocol::layout::ServeArgs;
 use super::link::Link;
 use crate::activity::Tracker;
 use crate::command::{Defaults, Launcher};
+use crate::lifetime::hosts::Hosts;
 use crate::process::{Census, Helpers};
 use crate::services::jobs::Jobs;
 use crate::sys::memory::OomKills;
@@ -19,6 +20,7 @@ pub struct Guest {
     pub census: Census,
     pub launcher: &'static Launcher,
     pub jobs: Jobs,
+    pub hosts: Hosts,
     pub link: Link,
 }
 
@@ -36,6 +38,7 @@ impl Guest {
             census: Census { helpers, placeholder },
             launcher,
             jobs: Jobs::new(launcher, activity),
+            hosts: Hosts::restore(),
             link: Link::default(),
         })
     }

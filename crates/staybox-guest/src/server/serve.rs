@@ -41,7 +41,8 @@ pub fn run(args: &ServeArgs, bridge: UnixListener, placeholder: Option<Process>)
         spawn_local(sleep::watch(args.mode, guest.activity, &guest.census));
         spawn_local(tidy_after_bursts(guest));
         guest.activity.stopping().await;
-        shutdown::run(guest.activity, &guest.census).await;
+        shutdown::run(guest.activity, &guest.census, shutdown::grace(args)).await;
+        guest.hosts.save();
         Ok(())
     });
     // The process is about to exit, which is all the clean-up that its tasks need.
@@ -66,6 +67,8 @@ async fn tidy_after_bursts(guest: &Guest) {
     loop {
         guest.activity.requests.next_zero().await;
         tokio::time::sleep(QUIET).await;
+        // Also now, in case the sandbox does not stop in order.
+        guest.hosts.save();
         guest.helpers.retire_spares();
         memory::trim();
     }

@@ -22,11 +22,14 @@ use staybox_protocol::{
 
 use self::place::Lookup;
 use self::stop::Stop;
+use crate::activity::{Client, Count, Tracker};
 use crate::command::Defaults;
 use crate::sys::failure::failure;
 
 pub async fn serve(
     defaults: &Defaults,
+    activity: &Tracker,
+    client: &Client,
     request: FileRequest,
     stream: Stream,
 ) -> Result<(), Failure> {
@@ -34,7 +37,20 @@ pub async fn serve(
     let Stream { sender, mut inbox, .. } = stream;
     let user = defaults.user(user.as_deref())?;
     let lookup = Lookup { path: &path, plain_user: user.uid != 0 };
-    match rights::as_user(&user, act(&action, lookup, &sender, &mut inbox)).await? {
+    // Whatever moves or changes files holds up a stop, as a command does.
+    let is_work = !matches!(action, FileAction::List | FileAction::Stat { .. });
+    let counted = is_work
+        .then(|| [&activity.commands, &client.commands, &activity.transfers].map(Count::enter));
+    let outcome = tokio::select! {
+        biased;
+        outcome = rights::as_user(&user, act(&action, lookup, &sender, &mut inbox)) => Some(outcome?),
+        // Dropping the work removes what it had half made.
+        () = activity.stopping() => None,
+    };
+    drop(counted);
+    // The host is to report a sandbox that stopped.
+    let Some(outcome) = outcome else { return std::future::pending().await };
+    match outcome {
         Ok(()) => _ = sender.reply(Reply::Done).await,
         Err(Stop::Cancelled) => {}
         Err(Stop::Failed(below, cause)) => return Err(explain(&action, &path, &below, cause)),

@@ -18,6 +18,10 @@ pub fn create(path: &Path) -> io::Result<File> {
     open_with(File::options().write(true).create(true).truncate(true), path)
 }
 
+pub fn append(path: &Path) -> io::Result<File> {
+    open_with(File::options().append(true), path)
+}
+
 pub fn read(file: &File) -> io::Result<Vec<u8>> {
     let length = file.metadata()?.len();
     if length > LARGEST_READ {

@@ -57,12 +57,6 @@ pub fn open_file(
     Ok(FileType::from_raw_mode(stat.st_mode).is_file().then(|| (file.into(), stat)))
 }
 
-/// Creates a file under a name that nothing has, not even a link.
-pub fn create_file(parent: impl AsFd, name: &[u8], mode: Mode) -> rustix::io::Result<File> {
-    let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    rustix::fs::openat(parent, name, flags, mode).map(File::from)
-}
-
 /// The error for a device, a FIFO or a socket where a file is needed.
 pub fn not_a_file() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")

@@ -1,7 +1,6 @@
 //! From batches to files.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -10,7 +9,8 @@ use std::path::PathBuf;
 use rustix::fs::{self, AtFlags, FileType, Mode, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use super::entry::{create_file, is_name, not_a_file, open_directory, temporary_name};
+use super::draft::{Draft, check_replaceable};
+use super::entry::{is_name, not_a_file, open_directory, temporary_name};
 use super::record::{MAX_DEPTH, Record, Tally, TreeError, path_from_root, too_deep};
 use crate::message::Attributes;
 
@@ -39,7 +39,7 @@ pub enum Trust {
 }
 
 /// Writes a tree, where `docker cp` would. If it is dropped early, finished files stay, the
-/// unfinished one goes, and a file that it was to replace is as it was.
+/// unfinished one goes, and whatever has its name is as it was.
 pub struct Unpacker {
     /// The directory that the root goes into.
     base: OwnedFd,
@@ -63,9 +63,7 @@ struct OpenDirectory {
 
 struct OpenFile {
     name: Vec<u8>,
-    /// Where it is written, if `name` is taken.
-    temporary: Option<Vec<u8>>,
-    handle: File,
+    draft: Draft,
     attributes: Attributes,
 }
 
@@ -107,7 +105,7 @@ impl Unpacker {
                     (content, batch) = batch
                         .split_at_checked(u32::from_le_bytes(length) as usize)
                         .ok_or(TreeError::Malformed("a file's content is cut short"))?;
-                    file.handle.write_all(content).map_err(|cause| self.failed(None, cause))?;
+                    file.draft.file.write_all(content).map_err(|cause| self.failed(None, cause))?;
                     self.tally.bytes += content.len() as u64;
                 }
                 (Record::Close, Some(_)) => {
@@ -171,6 +169,12 @@ impl Unpacker {
                 let why = "the source is a link that would lead to a directory of the host";
                 Err(io::Error::new(io::ErrorKind::InvalidInput, why))
             }
+            // Whoever names a link to a device or a pipe means that, and not the link.
+            (Some(name), Record::File(..))
+                if self.root_is_destination && leads_to_special(&self.base, &name) =>
+            {
+                Err(not_a_file())
+            }
             (Some(name), _) if !self.root_must_be_directory => self.create(&name, root),
             _ => Err(io::Error::new(io::ErrorKind::NotADirectory, "no such directory")),
         }
@@ -185,19 +189,12 @@ impl Unpacker {
                 self.directories.push(OpenDirectory { name: name.to_vec(), handle, attributes });
             }
             Record::File(_, attributes) => {
-                let private = Mode::RUSR | Mode::WUSR;
-                let (handle, temporary) =
-                    create_beside(parent, name, |name| create_file(parent, name, private))?;
-                self.file = Some(OpenFile { name: name.to_vec(), temporary, handle, attributes });
+                check_replaceable(parent, name)?;
+                let draft = Draft::new(parent.try_clone()?, Mode::RUSR | Mode::WUSR)?;
+                self.file = Some(OpenFile { name: name.to_vec(), draft, attributes });
             }
             Record::Symlink(_, target, attributes) => {
-                let ((), temporary) =
-                    create_beside(parent, name, |name| fs::symlinkat(target, parent, name))?;
-                if let Some(temporary) = temporary {
-                    fs::renameat(parent, &temporary, parent, name).inspect_err(|_| {
-                        let _ = fs::unlinkat(parent, &temporary, AtFlags::empty());
-                    })?;
-                }
+                make_link(parent, name, target)?;
                 let times = times(attributes);
                 if_supported(fs::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW))?;
                 self.tally.files += 1;
@@ -208,11 +205,9 @@ impl Unpacker {
     }
 
     fn close_file(&mut self) -> io::Result<()> {
-        if let Some(file) = &self.file {
-            self.apply(&file.handle, file.attributes)?;
-            if let Some(temporary) = &file.temporary {
-                fs::renameat(self.parent(), temporary, self.parent(), &file.name)?;
-            }
+        if let Some(file) = &mut self.file {
+            apply(&file.draft.file, file.attributes, self.trust)?;
+            file.draft.publish(&file.name)?;
             self.file = None;
             self.tally.files += 1;
         }
@@ -222,16 +217,10 @@ impl Unpacker {
     fn close_directory(&mut self) -> io::Result<()> {
         match self.directories.pop() {
             Some(OpenDirectory { handle, attributes: Some(attributes), .. }) => {
-                self.apply(handle, attributes)
+                apply(handle, attributes, self.trust)
             }
             _ => Ok(()),
         }
-    }
-
-    fn apply(&self, handle: impl AsFd, attributes: Attributes) -> io::Result<()> {
-        let kept = if self.trust == Trust::Host { 0o7777 } else { 0o1777 };
-        if_supported(fs::fchmod(&handle, Mode::from_raw_mode((attributes.mode & kept) as _)))?;
-        if_supported(fs::futimens(&handle, &times(attributes)))
     }
 
     fn parent(&self) -> &OwnedFd {
@@ -254,9 +243,8 @@ impl Unpacker {
 
 impl Drop for Unpacker {
     fn drop(&mut self) {
-        if let Some(OpenFile { name, temporary, .. }) = self.file.take() {
-            let _ = fs::unlinkat(self.parent(), temporary.unwrap_or(name), AtFlags::empty());
-        }
+        // Before its directory can become read-only.
+        self.file = None;
         while !self.directories.is_empty() {
             let _ = self.close_directory();
         }
@@ -283,27 +271,33 @@ fn make_directory(parent: &OwnedFd, name: &[u8]) -> io::Result<OwnedFd> {
     }
 }
 
-/// Creates something as `name` or, if that is taken, under a temporary name, which it returns.
-/// What is there is never opened, so neither a symbolic nor a hard link is written through.
-fn create_beside<T>(
-    parent: &OwnedFd,
-    name: &[u8],
-    create: impl Fn(&[u8]) -> rustix::io::Result<T>,
-) -> io::Result<(T, Option<Vec<u8>>)> {
-    match create(name) {
-        Err(Errno::EXIST) if is_directory(parent, name, AtFlags::SYMLINK_NOFOLLOW) => {
-            Err(io::Error::new(io::ErrorKind::IsADirectory, "a file cannot replace a directory"))
-        }
-        Err(Errno::EXIST) => {
-            let temporary = temporary_name();
-            Ok((create(&temporary)?, Some(temporary)))
-        }
-        created => Ok((created?, None)),
+/// Makes a link, in place of any file or link of that name.
+fn make_link(parent: &OwnedFd, name: &[u8], target: &[u8]) -> io::Result<()> {
+    match fs::symlinkat(target, parent, name) {
+        Err(Errno::EXIST) => check_replaceable(parent, name)?,
+        made => return Ok(made?),
     }
+    let temporary = temporary_name();
+    fs::symlinkat(target, parent, &temporary)?;
+    Ok(fs::renameat(parent, &temporary, parent, name).inspect_err(|_| {
+        let _ = fs::unlinkat(parent, &temporary, AtFlags::empty());
+    })?)
+}
+
+fn leads_to_special(parent: &OwnedFd, name: &[u8]) -> bool {
+    let kind =
+        fs::statat(parent, name, AtFlags::empty()).map(|it| FileType::from_raw_mode(it.st_mode));
+    kind.is_ok_and(|it| !it.is_file() && !it.is_dir())
 }
 
 fn is_directory(parent: &OwnedFd, path: &[u8], flags: AtFlags) -> bool {
     fs::statat(parent, path, flags).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_dir())
+}
+
+fn apply(handle: impl AsFd, attributes: Attributes, trust: Trust) -> io::Result<()> {
+    let kept = if trust == Trust::Host { 0o7777 } else { 0o1777 };
+    if_supported(fs::fchmod(&handle, Mode::from_raw_mode((attributes.mode & kept) as _)))?;
+    if_supported(fs::futimens(&handle, &times(attributes)))
 }
 
 fn times(attributes: Attributes) -> Timestamps {

@@ -38,13 +38,22 @@ impl Walker {
     pub fn new(directory: impl AsFd, path: &[u8]) -> io::Result<Self> {
         match Entry::open(directory.as_fd(), path, FileType::Unknown)? {
             Entry::Special => Err(not_a_file()),
-            root => Ok(Self {
-                root: Some(root),
-                directories: Vec::new(),
-                file: None,
-                tally: Tally::default(),
-            }),
+            root => Ok(Self::at(root)),
         }
+    }
+
+    /// A tree of one file, which holds all that can be read from `source`. That may be a pipe.
+    pub fn of_stream(source: File) -> io::Result<Self> {
+        let stat = rustix::fs::fstat(&source)?;
+        let mut attributes = Attributes::from(&stat);
+        if !FileType::from_raw_mode(stat.st_mode).is_file() {
+            attributes.mode = 0o644;
+        }
+        Ok(Self::at(Entry::File(source, attributes)))
+    }
+
+    fn at(root: Entry) -> Self {
+        Self { root: Some(root), directories: Vec::new(), file: None, tally: Tally::default() }
     }
 
     /// How much has been read.

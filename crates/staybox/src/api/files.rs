@@ -1,6 +1,7 @@
 //! Files in the sandbox.
 
 mod copy;
+mod host;
 mod list;
 mod metadata;
 mod read;

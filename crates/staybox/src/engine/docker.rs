@@ -33,6 +33,7 @@ use async_trait::async_trait;
 use hyper::StatusCode;
 use jiff::Timestamp;
 use serde_json::json;
+use staybox_protocol::layout::STOP_SECONDS;
 use tokio::sync::OnceCell;
 
 use self::client::{Client, Request, escape};
@@ -47,8 +48,6 @@ use crate::base::wait::DEADLINE;
 use crate::model::container::{Container, Phase, Workspace};
 use crate::model::spec::Spec;
 
-/// How long PID 1 has to stop in order, in seconds.
-const STOP_GRACE: u32 = 10;
 /// For how long one reading of the engine's clock is trusted. Its machine may be suspended.
 const CLOCK_READING_LASTS: Duration = Duration::from_secs(10);
 
@@ -162,7 +161,7 @@ impl Engine for Docker {
             // Frozen, it could not stop in order.
             self.unpause(container).await?;
         }
-        let request = act(container, "stop").query("t", &STOP_GRACE.to_string());
+        let request = act(container, "stop").query("t", &STOP_SECONDS.to_string());
         let reply = self.client.call(request).await?;
         // Podman reports a failure if someone wakes it before Podman has tidied up.
         if reply.is_ok()

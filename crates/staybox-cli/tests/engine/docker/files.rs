@@ -47,10 +47,13 @@ fn an_interrupted_copy_leaves_the_old_file_and_nothing_else() {
     there(setup);
     for (source, destination, at_destination) in sides {
         let copy = fixture.staybox(["cp", source, destination]).start();
-        eventually("it has begun", || at_destination("ls -A to") != "file");
+        let writer = if source == "huge" { 1 } else { copy.id() };
+        let is_writing =
+            || at_destination(&format!("ls -l /proc/{writer}/fd; true")).contains("/to/");
+        eventually("it has begun", is_writing);
         copy.signal(Signal::INT);
         assert_eq!(copy.finish().code, 130);
-        eventually("it has cleaned up", || at_destination("ls -A to") == "file");
+        eventually("it has cleaned up", || !is_writing() && at_destination("ls -A to") == "file");
         assert_eq!(at_destination("cat to/file"), "old");
     }
 }

@@ -1,18 +1,17 @@
 //! Replacing a file's content.
 //!
-//! The new content is staged in a file of its own, and takes the old one's place by a rename.
+//! The new content is written to a draft, which takes the old one's place by a rename.
 //! Where the user may write to the file but no rename can stand in for that (the directory is
 //! not theirs, the file is a mount, or its owner could not be kept), the content is copied over
 //! once all of it has come. Either way, a write that is cancelled changes nothing.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::OwnedFd;
 
-use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Stat, Uid};
+use rustix::fs::{self, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 use staybox_protocol::layout::WORKSPACE;
-use staybox_protocol::tree::{create_file, is_procfs, open_directory, temporary_name};
+use staybox_protocol::tree::{Draft, is_procfs, open_directory};
 use staybox_protocol::{CHUNK, Inbox, Reply, Sender};
 
 use super::place::{Lookup, MadeDirectories, Place};
@@ -34,18 +33,18 @@ pub async fn write(path: Lookup<'_>, sender: &Sender, inbox: &mut Inbox) -> Resu
         }
         opened => opened.map(|(file, stat)| Some((Some(file), stat)))?,
     };
-    let mut staged = match &old {
-        None => Staged::new(place.directory.try_clone()?, 0o666)?,
-        Some(_) => Staged::anywhere(&place)?,
+    let mut draft = match &old {
+        None => Draft::new(place.directory.try_clone()?, Mode::from_raw_mode(0o666))?,
+        Some(_) => private_draft(&place)?,
     };
     sender.reply(Reply::Started).await?;
     while let Some(bytes) = next_data(inbox).await? {
-        staged.file.write_all(&bytes)?;
+        draft.file.write_all(&bytes)?;
     }
     match old {
-        None => staged.rename_to(&place)?,
-        Some((file, stat)) => match (staged.replace(&place, &stat), file) {
-            (Err(why), Some(file)) if !is_full(why) => staged.copy_over(file).await?,
+        None => draft.publish(&place.name)?,
+        Some((file, stat)) => match (replace(&mut draft, &place, &stat), file) {
+            (Err(why), Some(file)) if !is_full(&why) => copy_over(&draft.file, file).await?,
             (replaced, _) => replaced?,
         },
     }
@@ -54,63 +53,40 @@ pub async fn write(path: Lookup<'_>, sender: &Sender, inbox: &mut Inbox) -> Resu
 }
 
 /// On a full disk, a copy over the old content could stop halfway.
-fn is_full(error: Errno) -> bool {
-    matches!(error, Errno::NOSPC | Errno::DQUOT)
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
-/// A temporary file, which goes unless it is renamed.
-struct Staged {
-    place: Place,
-    file: File,
-}
-
-impl Staged {
-    fn new(directory: OwnedFd, mode: u32) -> rustix::io::Result<Self> {
-        let name = temporary_name();
-        let file = create_file(&directory, &name, Mode::from_raw_mode(mode))?;
-        Ok(Self { place: Place { directory, name }, file })
-    }
-
-    /// A private file, beside `place` if possible.
-    fn anywhere(place: &Place) -> io::Result<Self> {
-        let elsewhere = |path: &str| Self::new(open_directory(fs::CWD, path.as_bytes())?, 0o600);
-        Ok(match Self::new(place.directory.try_clone()?, 0o600) {
-            Err(why) if !is_full(why) => {
-                elsewhere("/tmp").or_else(|_| elsewhere(WORKSPACE)).or(Err(why))?
-            }
-            beside => beside?,
-        })
-    }
-
-    /// Takes the place of the file that `old` describes, with its owner and mode.
-    fn replace(&self, place: &Place, old: &Stat) -> rustix::io::Result<()> {
-        let identity = |directory| fs::fstat(directory).map(|it| (it.st_dev, it.st_ino));
-        if identity(&self.place.directory)? != identity(&place.directory)? {
-            return Err(Errno::ACCESS);
+/// A draft that nobody else can read, beside `place` if possible.
+fn private_draft(place: &Place) -> io::Result<Draft> {
+    let draft_in = |directory| Draft::new(directory, Mode::RUSR | Mode::WUSR);
+    let elsewhere = |path: &str| draft_in(open_directory(fs::CWD, path.as_bytes())?);
+    match draft_in(place.directory.try_clone()?).map_err(io::Error::from) {
+        Err(why) if !is_full(&why) => {
+            elsewhere("/tmp").or_else(|_| elsewhere(WORKSPACE)).or(Err(why))
         }
-        let owner = (Uid::from_raw_unchecked(old.st_uid), Gid::from_raw_unchecked(old.st_gid));
-        fs::fchown(&self.file, Some(owner.0), Some(owner.1))?;
-        // After the owner, a change of which clears the setuid bit.
-        fs::fchmod(&self.file, Mode::from_raw_mode(old.st_mode))?;
-        self.rename_to(place)
-    }
-
-    fn rename_to(&self, place: &Place) -> rustix::io::Result<()> {
-        fs::renameat(&self.place.directory, &self.place.name, &place.directory, &place.name)
-    }
-
-    async fn copy_over(&mut self, mut file: File) -> io::Result<()> {
-        self.file.rewind()?;
-        let length = self.file.metadata()?.len();
-        while io::copy(&mut (&self.file).take(CHUNK as u64), &mut file)? > 0 {
-            tokio::task::yield_now().await;
-        }
-        if file.metadata()?.len() > length { file.set_len(length) } else { Ok(()) }
+        beside => beside,
     }
 }
 
-impl Drop for Staged {
-    fn drop(&mut self) {
-        let _ = fs::unlinkat(&self.place.directory, &self.place.name, AtFlags::empty());
+/// Takes the place of the file that `old` describes, with its owner and mode.
+fn replace(draft: &mut Draft, place: &Place, old: &Stat) -> io::Result<()> {
+    let identity = |directory| fs::fstat(directory).map(|it| (it.st_dev, it.st_ino));
+    if identity(draft.directory())? != identity(&place.directory)? {
+        return Err(Errno::ACCESS.into());
     }
+    let owner = (Uid::from_raw_unchecked(old.st_uid), Gid::from_raw_unchecked(old.st_gid));
+    fs::fchown(&draft.file, Some(owner.0), Some(owner.1))?;
+    // After the owner, a change of which clears the setuid bit.
+    fs::fchmod(&draft.file, Mode::from_raw_mode(old.st_mode))?;
+    draft.publish(&place.name)
+}
+
+async fn copy_over(mut draft: &File, mut file: File) -> io::Result<()> {
+    draft.rewind()?;
+    let length = draft.metadata()?.len();
+    while io::copy(&mut draft.take(CHUNK as u64), &mut file)? > 0 {
+        tokio::task::yield_now().await;
+    }
+    if file.metadata()?.len() > length { file.set_len(length) } else { Ok(()) }
 }

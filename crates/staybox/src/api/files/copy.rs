@@ -2,20 +2,16 @@
 //!
 //! The host's files are read and written on a blocking thread, a few batches apart from the wire.
 
-use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
-use rustix::fs::{CWD, Mode, OFlags};
-use rustix::io::Errno;
 use staybox_protocol::FileAction;
-use staybox_protocol::tree::{self, Destination, Tally, TreeError, Trust, Unpacker, Walker};
+use staybox_protocol::tree::{self, Tally, TreeError, Trust, Unpacker};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::host::{self, bytes};
 use super::{done, receive, send, shown, started};
 use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -48,7 +44,8 @@ impl Sandbox {
 /// It follows the rules of `docker cp`. If the destination is a directory, the source goes into
 /// it, or its contents do if it ends in `/.`. Otherwise the source becomes the destination, whose
 /// parent must exist. Modes, modification times and symbolic links are kept, but setuid and
-/// setgid bits never reach the host. Devices, FIFOs and sockets are left out, with a notice.
+/// setgid bits never reach the host. Devices, FIFOs and sockets are left out, with a notice,
+/// and are never replaced. A source such as `/dev/stdin` or `/dev/fd/63` stands for its data.
 #[must_use = "nothing is copied until it is run"]
 pub struct Transfer {
     sandbox: Sandbox,
@@ -114,9 +111,7 @@ impl Transfer {
     async fn send_tree(&mut self) -> Result<Tally> {
         let (source, follow) = (self.source.clone(), self.follow_link);
         let mut walker = join(spawn_blocking(move || {
-            let real = if follow { source.canonicalize() } else { Ok(source.clone()) };
-            real.and_then(|real| Walker::new(CWD, bytes(&real)))
-                .map_err(|cause| host_error("read", &source, cause))
+            host::walker(&source, follow).map_err(|cause| host_error("read", &source, cause))
         }))
         .await?;
         let name = tree::source_name(bytes(&self.source)).map(Vec::from);
@@ -143,11 +138,17 @@ impl Transfer {
     }
 
     async fn receive_tree(&mut self) -> Result<Tally> {
+        if host::is_descriptor(&self.destination) {
+            let message = format!("{} is not a file to copy to", shown(&self.destination));
+            return Err(Error::new(ErrorKind::InvalidInput, message)
+                .with_hint("`staybox run cat FILE` prints a file"));
+        }
         let action = FileAction::Pack { follow: self.follow_link };
         let mut call = self.sandbox.file_call(&self.source, action).await?;
         let (source, path) = (self.source.clone(), self.destination.clone());
         let unpacking = join(spawn_blocking(move || {
-            let destination = destination(&path).map_err(|e| host_error("write", &path, e))?;
+            let destination =
+                host::destination(&path).map_err(|e| host_error("write", &path, e))?;
             let unpacker =
                 Unpacker::new(destination, tree::source_name(bytes(&source)), Trust::Sandbox);
             Ok(Unpacking(Arc::new(Mutex::new(Some(unpacker)))))
@@ -215,27 +216,6 @@ impl fmt::Debug for Transfer {
     }
 }
 
-/// What a path on the host leads to. A link to a directory stands for it, as `/tmp` does on
-/// macOS. Any other link is replaced, since an earlier copy may have put it there.
-fn destination(path: &Path) -> io::Result<Destination> {
-    match open_to_enter(path) {
-        Err(missing @ (Errno::NOENT | Errno::NOTDIR | Errno::LOOP)) => {
-            let name = tree::source_name(bytes(path)).ok_or(missing)?;
-            let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-            Ok(Destination::Entry {
-                parent: open_to_enter(parent.unwrap_or(Path::new(".")))?,
-                name: name.to_vec(),
-                slash: bytes(path).ends_with(b"/"),
-            })
-        }
-        opened => Ok(Destination::Directory(opened?)),
-    }
-}
-
-fn open_to_enter(directory: &Path) -> rustix::io::Result<OwnedFd> {
-    rustix::fs::open(directory, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
-}
-
 async fn join<T>(work: JoinHandle<Result<T>>) -> Result<T> {
     work.await
         .map_err(|cause| Error::new(ErrorKind::Io, "the copy was cut short").caused_by(cause))?
@@ -243,10 +223,6 @@ async fn join<T>(work: JoinHandle<Result<T>>) -> Result<T> {
 
 fn copied(tally: &Tally) -> Copied {
     Copied { files: tally.files, bytes: tally.bytes, skipped: tally.skipped }
-}
-
-fn bytes(path: &Path) -> &[u8] {
-    OsStr::as_bytes(path.as_os_str())
 }
 
 fn failed(verb: &str, root: &Path, error: TreeError) -> Error {

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 use staybox_protocol::layout::{
-    HOST_MOUNT, IMAGE_WORKDIR, MOUNTED_GUEST_NAME, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE,
+    GRACE_SECONDS, HOST_MOUNT, IMAGE_WORKDIR, MOUNTED_GUEST_NAME, Mode, STOP_SECONDS, ServeArgs,
+    UPLOADED_GUEST, WORKSPACE,
 };
 
 use super::host_image::HostImage;
 use super::info::Facts;
-use super::{STOP_GRACE, observe, options};
+use super::{observe, options};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Blueprint;
 use crate::model::spec::{DEFAULT_NETWORK, Limits, Mount};
@@ -56,7 +57,7 @@ pub(super) fn container(
         "UnsetEnv": unset,
         "WorkingDir": (spec.workdir.as_deref() != Some(IMAGE_WORKDIR)).then_some(WORKSPACE),
         "StopSignal": "SIGTERM",
-        "StopTimeout": STOP_GRACE,
+        "StopTimeout": STOP_SECONDS,
         "Healthcheck": { "Test": ["NONE"] },
         "Hostname": extras.hostname,
         "ExposedPorts": exposed,
@@ -85,6 +86,7 @@ fn command(blueprint: &Blueprint<'_>, image: &observe::Config) -> Vec<String> {
     let image_user = Some(image.user.clone()).filter(|user| !user.is_empty());
     let serve = ServeArgs {
         user: blueprint.serve.user.clone().or(image_user),
+        grace_seconds: Some(GRACE_SECONDS),
         image_sets_home: image.sets("HOME"),
         ..blueprint.serve.clone()
     };

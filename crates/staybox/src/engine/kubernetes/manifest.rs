@@ -28,7 +28,6 @@ const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
 const SHM: &str = "/dev/shm";
 const DEFAULT_PIDS: u64 = 1024;
-const STOP_GRACE_SECONDS: u64 = 5;
 
 // Without requests, Kubernetes would reserve the limits: 4 GiB for each idle sandbox.
 const DEFAULT_MILLICPUS_REQUEST: u64 = 10;
@@ -85,7 +84,9 @@ pub(super) fn pod(blueprint: &Blueprint<'_>, settings: &KubernetesSettings) -> R
         mounts.push(mount("shm", SHM, false));
     }
 
-    let mut sandbox = container(CONTAINER, blueprint, settings, &blueprint.serve.to_args())?;
+    let grace_seconds = Some(layout::GRACE_SECONDS);
+    let serve = layout::ServeArgs { grace_seconds, ..blueprint.serve.clone() };
+    let mut sandbox = container(CONTAINER, blueprint, settings, &serve.to_args())?;
     if spec.workdir.as_deref() != Some(layout::IMAGE_WORKDIR) {
         sandbox["workingDir"] = json!(layout::WORKSPACE);
     }
@@ -99,7 +100,7 @@ pub(super) fn pod(blueprint: &Blueprint<'_>, settings: &KubernetesSettings) -> R
         "metadata": labels::metadata(blueprint.name, &labels),
         "spec": {
             "restartPolicy": "Never",
-            "terminationGracePeriodSeconds": STOP_GRACE_SECONDS,
+            "terminationGracePeriodSeconds": layout::STOP_SECONDS,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "securityContext": { "seccompProfile": { "type": "RuntimeDefault" } },

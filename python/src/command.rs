@@ -11,6 +11,7 @@ use pyo3::pybacked::PyBackedBytes;
 use staybox::{Controller, Event};
 
 use crate::convert::{Failure, Outcome, Output, Seconds, within};
+use crate::job::Job;
 use crate::operation::Operation;
 use crate::runtime::{Local, lock};
 use crate::sandbox::Sandbox;
@@ -96,7 +97,7 @@ impl Command {
 
     fn start_job(&self) -> PyResult<Operation> {
         let command = self.take()?;
-        Operation::start(async { Ok(command.start_job().await?.id()) })
+        Operation::start(async { Ok(Job::new(command.start_job().await?)) })
     }
 }
 

@@ -5,6 +5,7 @@
 mod builder;
 mod command;
 mod convert;
+mod job;
 mod operation;
 mod runtime;
 mod sandbox;
@@ -22,6 +23,8 @@ mod _native {
     #[pymodule_export]
     use crate::command::{Child, Command};
     use crate::convert::Seconds;
+    #[pymodule_export]
+    use crate::job::Job;
     #[pymodule_export]
     use crate::operation::{Bell, Operation};
     #[pymodule_export]

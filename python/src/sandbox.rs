@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use staybox::Logs;
 use tokio::io::AsyncReadExt;
 
-use crate::convert::{Metadata, Outcome, Seconds, json};
+use crate::convert::{Metadata, Outcome, json};
+use crate::job::Job;
 use crate::operation::Operation;
 use crate::runtime::Local;
 use crate::slot::Slot;
@@ -38,11 +38,6 @@ impl Sandbox {
     {
         let call = call(self.get()?.clone());
         Operation::start(async { Ok(call.await?) })
-    }
-
-    fn logs(&self, job: u64, offset: Option<u64>, tail: Option<u64>) -> Outcome<Logs> {
-        let logs = offset.into_iter().fold(self.get()?.job(job).logs(), Logs::offset);
-        Ok(tail.into_iter().fold(logs, Logs::tail))
     }
 }
 
@@ -157,49 +152,8 @@ impl Sandbox {
         self.call(|sandbox| async move { sandbox.jobs().await.map(json) })
     }
 
-    fn job_status(&self, job: u64) -> PyResult<Operation> {
-        self.call(|sandbox| async move { sandbox.job(job).status().await.map(json) })
-    }
-
-    fn job_wait(&self, job: u64, timeout: Option<Seconds>) -> PyResult<Operation> {
-        let limit = timeout.and_then(Seconds::finite);
-        self.call(|sandbox| async move { sandbox.job(job).wait(limit).await.map(json) })
-    }
-
-    fn job_kill(&self, job: u64) -> PyResult<Operation> {
-        self.call(|sandbox| async move { sandbox.job(job).kill().await.map(json) })
-    }
-
-    fn job_write(&self, job: u64, data: PyBackedBytes) -> PyResult<Operation> {
-        let bytes = data.to_vec();
-        self.call(|sandbox| async move { sandbox.job(job).write_stdin(bytes).await })
-    }
-
-    fn job_close_stdin(&self, job: u64) -> PyResult<Operation> {
-        self.call(|sandbox| async move { sandbox.job(job).close_stdin().await })
-    }
-
-    fn job_logs(
-        &self,
-        job: u64,
-        offset: Option<u64>,
-        tail: Option<u64>,
-        limit: Option<u64>,
-    ) -> PyResult<Operation> {
-        let logs = limit.into_iter().fold(self.logs(job, offset, tail)?, Logs::limit);
-        Operation::start(async {
-            let log = logs.read().await?;
-            Ok((log.offset, log.bytes, log.dropped))
-        })
-    }
-
-    fn job_follow(&self, job: u64, offset: Option<u64>, tail: Option<u64>) -> PyResult<Operation> {
-        let logs = self.logs(job, offset, tail)?.follow();
-        Operation::start(async {
-            Ok(Source::new(logs.open().await?, |mut reader| async {
-                Ok(reader.next().await?.map(|it| ((it.offset, it.bytes, it.dropped), reader)))
-            }))
-        })
+    fn job(&self, id: u64) -> PyResult<Job> {
+        Ok(Job::new(self.get()?.job(id)))
     }
 }
 

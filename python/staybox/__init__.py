@@ -43,6 +43,7 @@ from ._records import (
     ReapReport,
     Removed,
     Status,
+    TextWait,
 )
 from ._sandbox import AsyncSandbox
 from ._sandbox_blocking import Sandbox
@@ -106,6 +107,7 @@ __all__ = [
     "Sandbox",
     "Setting",
     "Status",
+    "TextWait",
     "TimedOutError",
     "UnsupportedError",
     "WaitTimeoutError",

@@ -185,3 +185,12 @@ class Log(Record):
     def next_offset(self) -> int:
         """Where to go on reading."""
         return self.offset + len(self.data)
+
+
+class TextWait(Log):
+    """The output that a wait for text searched. It is true if the text was found."""
+
+    found: bool
+
+    def __bool__(self) -> bool:
+        return self.found

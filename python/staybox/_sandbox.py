@@ -121,7 +121,8 @@ class AsyncSandbox(AsyncClosing):
     ) -> AsyncJob:
         """Starts a command that outlives this process. Only its own `timeout` applies to it."""
         prepared = prepare(await self._handle(), _required(command), options, pipe_stdin)
-        return self.job(await self._wait(prepared.start_job()))
+        job = await self._wait(prepared.start_job())
+        return AsyncJob(self._wait, self._handle, job.id, job)
 
     def job(self, id: int) -> AsyncJob:
         """The job with this number, whoever started it."""

@@ -1,6 +1,7 @@
 //! Runs a command in a sandbox as if it were this process: with its stdio, signals and status.
 
 mod input;
+pub(crate) mod job;
 mod report;
 mod sink;
 mod terminal;
@@ -116,7 +117,9 @@ async fn forward(stdin: Option<staybox::Stdin>) -> Infallible {
 
 async fn follow(terminal: Option<&mut Terminal>, controller: &Controller) -> i32 {
     match terminal {
-        Some(terminal) => terminal.follow(controller).await,
+        Some(terminal) => {
+            terminal.follow(async |rows, columns| controller.resize(rows, columns)).await
+        }
         None => pending().await,
     }
 }

@@ -9,4 +9,5 @@ pub mod regular;
 pub mod signals;
 pub mod socket;
 pub mod storage;
+pub mod tcp;
 pub mod users;

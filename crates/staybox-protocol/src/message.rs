@@ -84,6 +84,9 @@ pub enum Control {
     Kill,
     /// Resizes the command's terminal.
     Resize(TerminalSize),
+    /// Makes the command a job. After the output so far comes [`JobReply::Status`], which ends the
+    /// request, or [`JobReply::NotDetached`], unless the command ends first. Since version 2.
+    Detach(Detach),
 }
 
 /// Why a request failed.

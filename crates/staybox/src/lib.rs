@@ -40,7 +40,9 @@ pub use api::command::{Child, Command, Controller, Event, Exit, Output, Stdin};
 pub use api::files::{
     Copied, Entry, FileKind, FileReader, FileWriter, Listing, Metadata, Transfer,
 };
-pub use api::jobs::{Job, JobState, JobStatus, Log, LogChunk, LogReader, Logs};
+pub use api::jobs::{
+    Detached, Job, JobInput, JobState, JobStatus, Log, LogChunk, LogReader, Logs, TextWait,
+};
 pub use api::manager::{Check, Health, Manager, Process, ResetOptions};
 pub use api::port::{Forwarder, PortStream};
 pub use api::sandbox::Sandbox;

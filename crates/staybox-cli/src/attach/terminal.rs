@@ -2,7 +2,6 @@
 
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
-use staybox::Controller;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::Failure;
@@ -41,11 +40,11 @@ impl Terminal {
     }
 
     /// Keeps the command's terminal the same size. Returns a signal that asks to quit at once.
-    pub(super) async fn follow(&mut self, controller: &Controller) -> i32 {
+    pub(super) async fn follow(&mut self, resize: impl AsyncFn(u16, u16)) -> i32 {
         loop {
             // First for a change that came while the command was starting.
             let (rows, columns) = size();
-            controller.resize(rows, columns);
+            resize(rows, columns).await;
             tokio::select! {
                 _ = self.resized.recv() => {}
                 // The user's shell has had the terminal meanwhile.

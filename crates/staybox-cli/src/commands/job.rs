@@ -1,8 +1,13 @@
 //! `staybox job`
 
-use std::time::SystemTime;
+mod table;
+mod wait;
 
-use staybox::{JobState, JobStatus, Sandbox, State};
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::os::unix::ffi::OsStringExt;
+
+use staybox::{Job, Sandbox, State};
 
 use super::run::Invocation;
 use crate::attach;
@@ -16,12 +21,13 @@ Examples:
   staybox job ls
   staybox job logs --follow --tail 20 1
   staybox job wait 1                      Exits with the job's status
-  staybox job kill 1                      Ends its whole process tree";
+  staybox job kill 1                      Ends its whole process tree
+  staybox job wait 1 --for-port 3000      Until the server listens
 
-const HEADER: [&str; 6] = ["ID", "STATE", "USER", "AGE", "OUTPUT", "COMMAND"];
-const COMMAND_COLUMNS: usize = 60;
-/// As for `timeout`.
-const OUT_OF_TIME: u8 = 124;
+  staybox job start --stdin python3 -m pdb app.py
+  staybox job wait 2 --for-text '\\(Pdb\\) $'
+  staybox job send 2 next                 A line of input
+  staybox job wait 2 --for-text '\\(Pdb\\) $'     Prints the answer to that line";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -36,7 +42,10 @@ enum Action {
     Start {
         #[command(flatten)]
         invocation: Invocation,
-        /// Run the command on a terminal of 24 by 80
+        /// Give the job a standard input, for `job send` and `job attach`
+        #[arg(short = 'i', long)]
+        stdin: bool,
+        /// Run the command on a terminal of 24 by 80, which takes input too
         #[arg(short, long)]
         tty: bool,
         #[command(flatten)]
@@ -65,8 +74,32 @@ enum Action {
         #[command(flatten)]
         target: Target,
     },
-    /// Wait for a job to end, and exit with its status
+    /// Write to a job's standard input
+    Send {
+        #[command(flatten)]
+        target: Target,
+        /// A line to send [default: all of standard input, exactly]
+        #[arg(allow_negative_numbers = true)]
+        text: Option<OsString>,
+        /// Add no newline to TEXT
+        #[arg(short, long, requires = "text")]
+        no_newline: bool,
+        /// End the job's input afterwards
+        #[arg(long)]
+        eof: bool,
+    },
+    /// Follow a job's output and type into it; leaving does not end it
+    Attach {
+        /// Begin this many lines before the end
+        #[arg(short = 'n', long, value_name = "LINES", default_value_t = 20)]
+        tail: u64,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Wait for a job to end, and exit with its status; or wait for text or a port
     Wait {
+        #[command(flatten)]
+        condition: wait::Condition,
         /// Give up after this long with status 124, and leave the job running
         #[arg(long, value_name = "DURATION", allow_negative_numbers = true)]
         timeout: Option<String>,
@@ -90,7 +123,7 @@ struct Target {
 }
 
 impl Target {
-    async fn job(&self) -> Result<staybox::Job, Failure> {
+    async fn job(&self) -> Result<Job, Failure> {
         let sandbox = existing(&self.selection).await?.ok_or_else(|| {
             Failure::new(format!("there is no job {}", self.id))
                 .caused_by("the task has no container")
@@ -102,14 +135,33 @@ impl Target {
 
 pub(super) async fn run(args: Args) -> Outcome {
     match args.action {
-        Action::Start { invocation, tty, sandbox } => start(&invocation, tty, &sandbox).await,
+        Action::Start { invocation, stdin, tty, sandbox } => {
+            start(&invocation, stdin, tty, &sandbox).await
+        }
         Action::Ls { json, selection } => list(json, &selection).await,
         Action::Logs { follow, tail, offset, target } => {
             let logs = target.job().await?.logs().offset(offset.unwrap_or(0));
             let logs = tail.into_iter().fold(logs, staybox::Logs::tail);
             print(if follow { logs.follow() } else { logs }).await
         }
-        Action::Wait { timeout, target } => wait(timeout.as_deref(), &target).await,
+        Action::Send { target, text, no_newline, eof } => {
+            let mut text = text.map(OsString::into_vec);
+            if let Some(text) = text.as_mut().filter(|it| !no_newline && !it.ends_with(b"\n")) {
+                text.push(b'\n');
+            }
+            send(&target.job().await?, text, eof).await
+        }
+        Action::Attach { tail, target } => {
+            let job = target.job().await?;
+            match attach::job::run(&job, tail).await? {
+                Some(status) => Ok(status),
+                None => wait::for_end(&job, None).await,
+            }
+        }
+        Action::Wait { condition, timeout, target } => {
+            let limit = timeout.as_deref().map(limit).transpose()?.flatten();
+            wait::run(&target.job().await?, condition, limit).await
+        }
         Action::Kill { target } => {
             target.job().await?.kill().await?;
             Ok(SUCCESS)
@@ -126,7 +178,12 @@ async fn existing(selection: &Selection) -> Result<Option<Sandbox>, Failure> {
     }
 }
 
-async fn start(invocation: &Invocation, tty: bool, options: &SandboxOptions) -> Outcome {
+async fn start(
+    invocation: &Invocation,
+    stdin: bool,
+    tty: bool,
+    options: &SandboxOptions,
+) -> Outcome {
     let sandbox = options.builder_to_use().open().await?;
     if !sandbox.is_persistent() {
         sandbox.close().await?;
@@ -139,10 +196,26 @@ async fn start(invocation: &Invocation, tty: bool, options: &SandboxOptions) -> 
     if let Some(timeout) = &options.timeout {
         command = command.timeout(limit(timeout)?);
     }
+    if stdin || tty {
+        command = command.piped_stdin();
+    }
     if tty {
         command = command.terminal(24, 80);
     }
     output::line(command.start_job().await?.id())?;
+    Ok(SUCCESS)
+}
+
+async fn send(job: &Job, text: Option<Vec<u8>>, eof: bool) -> Outcome {
+    match text {
+        Some(text) => job.write_stdin(text).await?,
+        // Whoever types `--eof` alone has nothing more to say.
+        None if eof && std::io::stdin().is_terminal() => {}
+        None => job.copy_to_stdin(tokio::io::stdin()).await?,
+    }
+    if eof {
+        job.close_stdin().await?;
+    }
     Ok(SUCCESS)
 }
 
@@ -156,32 +229,8 @@ async fn list(json: bool, selection: &Selection) -> Outcome {
         Some(sandbox) => sandbox.jobs().await?,
         None => Vec::new(),
     };
-    if json {
-        output::json(&jobs)?;
-    } else if jobs.is_empty() {
-        output::say("no jobs");
-    } else {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        output::table(&HEADER, jobs.into_iter().map(|job| row(job, now)))?;
-    }
+    if json { output::json(&jobs) } else { table::print(jobs) }?;
     Ok(SUCCESS)
-}
-
-fn row(job: JobStatus, now: u64) -> [String; HEADER.len()] {
-    let mut state = match job.exit {
-        Some(exit) if exit.timed_out => "timed out".to_owned(),
-        Some(exit) if job.state == JobState::Exited => format!("exited {}", exit.code),
-        _ => job.state.to_string(),
-    };
-    if job.has_processes && job.state != JobState::Running {
-        state += ", left processes";
-    }
-    let mut command = job.command.split_whitespace().collect::<Vec<_>>().join(" ");
-    if let Some((cut, _)) = command.char_indices().nth(COMMAND_COLUMNS) {
-        command.replace_range(cut.., "…");
-    }
-    let age = output::duration(now.saturating_sub(job.started_at));
-    [job.id.to_string(), state, job.user, age, output::size(job.log_end), command]
 }
 
 async fn print(logs: staybox::Logs) -> Outcome {
@@ -193,26 +242,4 @@ async fn print(logs: staybox::Logs) -> Outcome {
         output::bytes(&chunk.bytes)?;
     }
     Ok(SUCCESS)
-}
-
-async fn wait(timeout: Option<&str>, target: &Target) -> Outcome {
-    let limit = timeout.map(limit).transpose()?.flatten();
-    let JobStatus { id, state, exit, .. } = target.job().await?.wait(limit).await?;
-    match exit {
-        Some(exit) => {
-            if exit.timed_out {
-                output::say(format_args!("error: job {id} timed out, and was killed"));
-            } else {
-                output::stderr(attach::explanation(exit));
-            }
-            Ok(u8::try_from(exit.code).unwrap_or(u8::MAX))
-        }
-        None if state == JobState::Running => {
-            output::note(format_args!("job {id} is still running"));
-            Ok(OUT_OF_TIME)
-        }
-        None => Err(Failure::new(format!("job {id} has no exit status"))
-            .caused_by("the sandbox stopped while it was running")
-            .with_hint(format!("`staybox job logs {id}` shows how far it got"))),
-    }
 }

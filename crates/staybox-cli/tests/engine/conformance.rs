@@ -5,6 +5,7 @@ mod cp;
 mod engine;
 mod files;
 mod handles;
+mod job_input;
 mod jobs;
 mod mcp;
 mod mounts;

@@ -27,11 +27,14 @@ pub struct Running {
 impl Running {
     /// Waits for the main process, obeying the timeout and what `controls` yields, which must be
     /// cancel safe. Then it seals the outputs.
-    pub async fn finish(
+    ///
+    /// If `controls` yields an error, and the command is not being ended already, it seals them and
+    /// returns that at once. The command then runs on.
+    pub async fn finish<E>(
         &mut self,
         stdio: &Stdio,
-        mut controls: impl AsyncFnMut() -> Control,
-    ) -> Exit {
+        mut controls: impl AsyncFnMut() -> Result<Control, E>,
+    ) -> Result<Exit, E> {
         let mut interrupted: Option<(Signal, Instant)> = None;
         let mut timed_out = false;
         let status = loop {
@@ -44,9 +47,14 @@ impl Running {
                 }
                 () = until(interrupted.map(|(_, grace)| grace)) => self.tree.kill().await,
                 control = controls() => match control {
-                    Control::Kill => self.tree.kill().await,
-                    Control::Resize(size) => stdio.resize(size),
-                    Control::Interrupt(number) => {
+                    Err(reason) if interrupted.is_none() => {
+                        stdio.seal();
+                        return Err(reason);
+                    }
+                    Err(_) | Ok(Control::Detach(_)) => {}
+                    Ok(Control::Kill) => self.tree.kill().await,
+                    Ok(Control::Resize(size)) => stdio.resize(size),
+                    Ok(Control::Interrupt(number)) => {
                         let signal = Signal::from_named_raw(number).unwrap_or(Signal::TERM);
                         self.tree.signal(signal);
                         interrupted.get_or_insert((signal, Instant::now() + GRACE));
@@ -65,12 +73,16 @@ impl Running {
         stdio.seal();
         let signal = status.signal();
         let code = signal.map_or(status.code().unwrap_or(0), |signal| 128 + signal);
-        Exit {
+        Ok(Exit {
             code: if timed_out { TIMED_OUT } else { code },
             signal,
             timed_out,
             out_of_memory: code != 0 && self.oom_kills.count() > self.earlier_oom_kills,
-        }
+        })
+    }
+
+    pub fn lift_timeout(&mut self) {
+        self.deadline = None;
     }
 }
 

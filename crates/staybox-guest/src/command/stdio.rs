@@ -78,9 +78,19 @@ impl Stdio {
     }
 
     /// Ends the outputs at what has been written so far.
-    pub(super) fn seal(&self) {
+    pub fn seal(&self) {
         self.stdout.seal();
         self.stderr.iter().for_each(Output::seal);
+    }
+
+    /// Lets them go on with what is written afterwards.
+    pub fn unseal(&self) {
+        self.stdout.unseal();
+        self.stderr.iter().for_each(Output::unseal);
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.stdout.is_terminal
     }
 
     /// Discards further output, so that processes left in the background can go on writing.
@@ -173,12 +183,12 @@ impl Output {
     }
 
     /// Lets [`next`](Self::next) go on with what is written after the command's end.
-    pub fn unseal(&self) {
+    fn unseal(&self) {
         self.left.set(None);
     }
 
     /// Ends the output at what has been written so far.
-    pub fn seal(&self) {
+    fn seal(&self) {
         let left = match (self.at_end.get(), self.is_terminal) {
             (true, _) => 0,
             (_, true) => TERMINAL_BACKLOG,

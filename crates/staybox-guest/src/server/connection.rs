@@ -116,7 +116,9 @@ async fn dispatch(
         }
         // The host sees the connection end, as it would have a moment later.
         _ if activity.is_stopping() => std::future::pending().await,
-        Request::Run(command) => run::serve(launcher, activity, client, command, stream).await,
+        Request::Run(command) => {
+            run::serve(launcher, &guest.jobs, activity, client, command, stream).await
+        }
         Request::Status => status::report(activity, census, &stream.sender).await,
         Request::Processes => status::list_processes(census, &stream.sender).await,
         Request::Link => {

@@ -7,15 +7,23 @@ mod supervise;
 mod table;
 
 use std::io;
+use std::time::Duration;
 
+pub use record::Record;
 use staybox_protocol::{
-    CHUNK, Channel, Failure, FailureKind, Inbox, Item, JobAction, JobReply, JobRequest, LogRange,
-    Reply, Sender, Stream,
+    CHUNK, Channel, Failure, FailureKind, Inbox, Item, JobAction, JobInfo, JobReply, JobRequest,
+    LogRange, Reply, Sender, Stream,
 };
 pub use supervise::Jobs;
+pub use table::NewJob;
+use tokio::time::{Instant, sleep};
 
 use self::job::Job;
 use crate::sys::failure::failure;
+use crate::sys::tcp;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn serve(
     jobs: &'static Jobs,
@@ -25,12 +33,14 @@ pub async fn serve(
     let Stream { sender, inbox, .. } = stream;
     match request {
         JobRequest::Start { command, input } => {
-            let job = jobs.start(command, input, &sender).await?;
-            report(&job, &sender).await;
+            report(jobs.start(command, input, 0, &sender).await?, &sender).await;
+        }
+        JobRequest::StartAfter { last_id, command, input } => {
+            report(jobs.start(command, input, last_id, &sender).await?, &sender).await;
         }
         JobRequest::List => {
             for job in jobs.table.all() {
-                report(&job, &sender).await;
+                report(job.info(), &sender).await;
             }
             let _ = sender.reply(Reply::Done).await;
         }
@@ -41,14 +51,14 @@ pub async fn serve(
                 done = act(&job, action, &sender, inbox) => done?,
                 () = sender.closed() => return Ok(()),
             }
-            report(&job, &sender).await;
+            report(job.info(), &sender).await;
         }
     }
     Ok(())
 }
 
-async fn report(job: &Job, sender: &Sender) {
-    let _ = sender.reply(Reply::Job(JobReply::Status(job.info()))).await;
+async fn report(info: JobInfo, sender: &Sender) {
+    let _ = sender.reply(Reply::Job(JobReply::Status(info))).await;
 }
 
 async fn act(job: &Job, action: JobAction, sender: &Sender, inbox: Inbox) -> Result<(), Failure> {
@@ -61,7 +71,25 @@ async fn act(job: &Job, action: JobAction, sender: &Sender, inbox: Inbox) -> Res
             .map_err(|error| failure(format_args!("cannot read the log of {job}"), error))?,
         JobAction::Write => write_input(job, inbox).await?,
         JobAction::CloseInput => job.close_input().await,
+        JobAction::Input => _ = sender.reply(Reply::Job(job.describe_input())).await,
+        JobAction::Resize(size) => job.resize(size),
+        JobAction::WaitForPort(port) => wait_for_port(job, port, sender)
+            .await
+            .map_err(|error| failure("cannot list the sandbox's sockets", error))?,
     }
+    Ok(())
+}
+
+/// It looks and does not connect: a debugger, say, takes its first connection for its client.
+async fn wait_for_port(job: &Job, port: u16, sender: &Sender) -> io::Result<()> {
+    let began = Instant::now();
+    while !tcp::is_listening(port)? {
+        if !job.has_processes() {
+            return Ok(());
+        }
+        sleep((began.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+    }
+    let _ = sender.reply(Reply::Job(JobReply::Listening)).await;
     Ok(())
 }
 
@@ -102,7 +130,11 @@ async fn write_input(job: &Job, mut inbox: Inbox) -> Result<(), Failure> {
         // The lock keeps one request's bytes together.
         let mut stdin = job.stdin.lock().await;
         let stdin = stdin.as_mut()?;
+        let mut is_first = true;
         while let Some(Item::Data(_, bytes)) = inbox.next().await {
+            if std::mem::take(&mut is_first) {
+                job.input_offset.set(job.log().end());
+            }
             stdin.write(&bytes).await.ok()?;
         }
         Some(())

@@ -3,64 +3,101 @@
 use std::future::pending;
 
 use staybox_protocol::{
-    Channel, Command, Control, Controls, Failure, Inbox, Item, Reply, Sender, Stream,
+    Channel, Command, Control, Controls, Detach, Failure, Inbox, Item, JobReply, Reply, Sender,
+    Stream,
 };
 
+use super::jobs::{Jobs, NewJob, Record};
 use crate::activity::{Client, Tracker};
 use crate::command::{Input, Launch, Launcher, Output};
 use crate::session::OpenSession;
+
+/// How a command leaves the foreground.
+enum End {
+    /// The host has been told its exit status.
+    Reported,
+    /// The host left before that.
+    Abandoned,
+    Detached(Box<NewJob>, Detach),
+}
 
 /// Runs a command in the foreground. If the host leaves before it has heard the end, the whole
 /// tree is killed.
 pub async fn serve(
     launcher: &'static Launcher,
+    jobs: &'static Jobs,
     activity: &Tracker,
     client: &Client,
     command: Command,
     stream: Stream,
 ) -> Result<(), Failure> {
     let Stream { sender, inbox, mut controls } = stream;
-    let _counted = (activity.commands.enter(), client.commands.enter());
+    let counted = (activity.commands.enter(), client.commands.enter());
     let mut launch = Launch::new(launcher, command)?;
-    let session = OpenSession::open(&mut launch, &sender).await?;
+    let mut session = OpenSession::open(&mut launch, &sender).await?;
+    // One with a stdin cannot become a job, which would lose the input that is on its way.
+    let record = (!launch.command.stdin).then(|| Record::of(&launch));
     let (mut running, mut stdio) = launch.start().await?;
     let feeding = feed(inbox, stdio.stdin.take());
     let attend = async {
-        // The timeout must not wait for a host that has stopped reading.
-        let report = async {
-            let _ = sender.reply(Reply::Started).await;
-            tokio::join!(
-                forward(Some(&stdio.stdout), Channel::Main, &sender),
-                forward(stdio.stderr.as_ref(), Channel::Stderr, &sender),
-            )
+        let mut news = Reply::Started;
+        let exit = loop {
+            // The timeout must not wait for a host that has stopped reading.
+            let report = async {
+                let _ = sender.reply(news).await;
+                tokio::join!(
+                    forward(Some(&stdio.stdout), Channel::Main, &sender),
+                    forward(stdio.stderr.as_ref(), Channel::Stderr, &sender),
+                )
+            };
+            let finish = running.finish(&stdio, async || next_control(&mut controls).await);
+            let detach = match tokio::join!(finish, report).0 {
+                Ok(exit) => break exit,
+                Err(detach) => detach,
+            };
+            stdio.unseal();
+            match record.clone().map(|record| jobs.create(record, detach.last_id)) {
+                Some(Ok(job)) => return End::Detached(job.into(), detach),
+                _ => news = Reply::Job(JobReply::NotDetached),
+            }
         };
-        let finish = running.finish(&stdio, async || next_control(&mut controls).await);
-        let (exit, _) = tokio::join!(finish, report);
         if activity.is_stopping() {
             // The command did not end by itself. The host is to report a sandbox that stopped.
             pending::<()>().await;
         }
-        if let Some(session) = session {
+        if let Some(session) = session.take() {
             session.close(&sender).await;
         }
-        sender.reply(Reply::Exited(exit)).await
+        sender.reply(Reply::Exited(exit)).await.map_or(End::Abandoned, |()| End::Reported)
     };
-    let heard = tokio::select! {
+    let end = tokio::select! {
         biased;
-        () = sender.closed() => false,
-        () = feeding => false,
-        heard = attend => heard.is_ok(),
+        () = sender.closed() => End::Abandoned,
+        () = feeding => End::Abandoned,
+        end = attend => end,
     };
-    if !heard {
-        running.tree.kill().await;
+    match end {
+        End::Reported => {}
+        End::Abandoned => running.tree.kill().await,
+        End::Detached(job, detach) => {
+            if !detach.keeps_timeout {
+                running.lift_timeout();
+            }
+            let info = jobs.adopt(*job, running, stdio, session);
+            drop(counted);
+            let _ = sender.reply(Reply::Job(JobReply::Status(info))).await;
+            return Ok(());
+        }
     }
     stdio.drain_in_background();
     Ok(())
 }
 
-async fn next_control(controls: &mut Controls) -> Control {
+/// A request to detach is the error, since it is not for the command itself to obey.
+async fn next_control(controls: &mut Controls) -> Result<Control, Detach> {
     match controls.next().await {
-        Some(control) => control,
+        Some(Control::Detach(detach)) => Err(detach),
+        Some(control) => Ok(control),
         None => pending().await,
     }
 }

@@ -76,6 +76,13 @@ impl OpenSession {
         let _ = sender.reply(Reply::Directory(directory)).await;
     }
 
+    /// Saves what the shell left, unless another command has changed the session meanwhile.
+    pub fn close_unless_overtaken(mut self) {
+        if self.slot.load().is_ok_and(|stored| stored == self.state) {
+            let _ = self.save();
+        }
+    }
+
     fn directory(&self) -> PathBuf {
         let own = self.state.directory.as_deref().map(|it| OsStr::from_bytes(it).into());
         own.unwrap_or_else(|| self.first_directory.clone())

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::command::{Command, Exit};
+use super::command::{Command, Exit, TerminalSize};
 
 /// The most bytes of a job's [`command`](JobInfo::command), and of its [`user`](JobInfo::user).
 pub const MAX_JOB_TEXT: usize = 1024;
@@ -21,6 +21,16 @@ pub enum JobRequest {
     List,
     /// Acts on the job with this id. The last answer is [`JobReply::Status`].
     Act(u64, JobAction),
+    /// As [`Start`](Self::Start), but its id is above those of the task's earlier containers.
+    /// Since version 2.
+    StartAfter {
+        /// The highest id that the host knows to have been used.
+        last_id: u64,
+        /// What to run.
+        command: Command,
+        /// Its whole stdin.
+        input: Option<Vec<u8>>,
+    },
 }
 
 /// What can be done with one job.
@@ -38,6 +48,22 @@ pub enum JobAction {
     Write,
     /// Ends its stdin.
     CloseInput,
+    /// Answered first by [`JobReply::Input`]. Since version 2, as are those that follow.
+    Input,
+    /// Resizes its terminal, if it has one.
+    Resize(TerminalSize),
+    /// Waits until something listens on this TCP port, and then answers [`JobReply::Listening`]
+    /// first; or until the job has no process left.
+    WaitForPort(u16),
+}
+
+/// How a command in the foreground is to go on as a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Detach {
+    /// As in [`JobRequest::StartAfter`].
+    pub last_id: u64,
+    /// Whether its timeout still applies.
+    pub keeps_timeout: bool,
 }
 
 /// A part of a log. It begins at the latest of the places that its fields allow.
@@ -67,6 +93,19 @@ pub enum JobReply {
         /// How many bytes before it were asked for, and are no longer kept.
         dropped: u64,
     },
+    /// How the job takes input.
+    Input {
+        /// Whether its stdin can be written to.
+        is_open: bool,
+        /// Whether it runs on a terminal.
+        is_terminal: bool,
+        /// Where its log ended when the latest [`JobAction::Write`] began.
+        offset: u64,
+    },
+    /// Something listens on the port.
+    Listening,
+    /// The command cannot become a job, and goes on in the foreground.
+    NotDetached,
 }
 
 /// One job. The guest also stores it in this form.

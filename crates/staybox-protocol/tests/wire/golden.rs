@@ -130,6 +130,21 @@ fn jobs() {
 }
 
 #[test]
+fn jobs_since_version_2() {
+    let command = Command::new(Program::Shell);
+    pin(
+        JobRequest::StartAfter { last_id: 7, command, input: None },
+        b"\x03\x07\x02\0\0\0\0\0\0\0\0\0",
+    );
+    pin(JobAction::Input, b"\x06");
+    pin(JobAction::Resize(TerminalSize { rows: 1, columns: 2 }), b"\x07\x01\x02");
+    pin(JobAction::WaitForPort(80), b"\x08\x50");
+    pin(JobReply::Input { is_open: true, is_terminal: false, offset: 9 }, b"\x02\x01\0\x09");
+    pin([JobReply::Listening, JobReply::NotDetached], b"\x03\x04");
+    pin(Control::Detach(Detach { last_id: 7, keeps_timeout: true }), b"\x03\x07\x01");
+}
+
+#[test]
 fn files() {
     let actions: [(_, &[u8]); _] = [
         (FileAction::Read { offset: 1, length: 2 }, b"\0\x01\x02"),

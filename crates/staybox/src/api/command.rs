@@ -2,6 +2,7 @@
 
 mod backstop;
 mod child;
+mod control;
 mod output;
 
 use std::ffi::OsStr;
@@ -10,7 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
-pub use child::{Child, Controller, Event, Stdin};
+pub(super) use child::Detaching;
+pub use child::{Child, Event};
+pub use control::{Controller, Stdin};
 pub use output::{Exit, Output};
 use staybox_protocol::{self as wire, Program, Session, TerminalSize};
 

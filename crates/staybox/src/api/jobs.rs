@@ -1,15 +1,22 @@
 //! Jobs: commands that run in the background, for any process to look at.
 
+mod detach;
+mod input;
 mod logs;
+mod search;
 mod status;
+mod wait;
 
 use std::time::Duration;
 
+pub use detach::Detached;
+pub use input::JobInput;
 pub use logs::{Log, LogChunk, LogReader, Logs};
 pub use status::{JobState, JobStatus};
-use staybox_protocol::{Channel, Item, JobAction, JobReply, JobRequest};
+use staybox_protocol::{Item, JobAction, JobReply, JobRequest};
 use staybox_protocol::{Reply, Request};
 use tokio::time::timeout;
+pub use wait::TextWait;
 
 use crate::api::command::Command;
 use crate::api::sandbox::Sandbox;
@@ -117,28 +124,6 @@ impl Job {
         Logs::new(self.clone())
     }
 
-    /// Writes to its stdin, waiting while the job is behind with reading.
-    ///
-    /// # Errors
-    ///
-    /// [`ErrorKind::InvalidInput`] if the job is over, if it was started without
-    /// [`piped_stdin`](crate::Command::piped_stdin), or if that has been closed.
-    pub async fn write_stdin(&self, bytes: impl Into<Vec<u8>>) -> Result<()> {
-        let bytes = bytes.into();
-        let mut call = self.ask(JobAction::Write).await?;
-        // If the guest stops listening, its answer says why.
-        if call.sender.data(Channel::Main, bytes).await.is_ok() {
-            let _ = call.sender.eof().await;
-        }
-        status_in(call.next().await.map_err(with_hint)?, &call).map(drop)
-    }
-
-    /// Ends its stdin, after the writes that are under way. Doing so twice is no error.
-    pub async fn close_stdin(&self) -> Result<()> {
-        let mut call = self.ask(JobAction::CloseInput).await?;
-        status_in(call.next().await.map_err(with_hint)?, &call).map(drop)
-    }
-
     async fn ask(&self, action: JobAction) -> Result<Call> {
         self.sandbox.call(&Request::Job(JobRequest::Act(self.id, action))).await
     }
@@ -160,7 +145,8 @@ fn status_in(item: Item, call: &Call) -> Result<JobStatus> {
 fn with_hint(error: Error) -> Error {
     match error.kind() {
         ErrorKind::NotFound => error.with_hint(
-            "`staybox job ls` lists the jobs; a container keeps the last 200 that have finished",
+            "`staybox job ls` lists the jobs; a container keeps the last 200 that have finished, \
+             and they go with it",
         ),
         _ => error,
     }

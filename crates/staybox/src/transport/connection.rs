@@ -47,7 +47,6 @@ pub(crate) struct Connection {
     pub transport: Transport,
     pub boot: u64,
     /// The protocol that the guest speaks: one that an earlier release started may still run.
-    #[allow(dead_code)]
     pub version: u16,
     pub greeted: Instant,
     usage: Arc<Usage>,

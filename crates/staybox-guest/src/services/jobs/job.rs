@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use staybox_protocol::{Failure, FailureKind, JobInfo, JobPhase};
+use staybox_protocol::{Control, Failure, FailureKind, JobInfo, JobPhase, JobReply, TerminalSize};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 
@@ -24,7 +24,12 @@ pub struct Job {
     changed: Notify,
     pub is_condemned: Cell<bool>,
     pub kill_order: Notify,
+    size: Cell<Option<TerminalSize>>,
+    resize_order: Notify,
     pub stdin: Mutex<Option<Input>>,
+    pub is_terminal: bool,
+    /// Where the log ended when the latest input began.
+    pub input_offset: Cell<u64>,
     /// Orders the jobs that end within one second.
     pub place_among_ends: Cell<u64>,
 }
@@ -37,7 +42,11 @@ impl Job {
             changed: Notify::new(),
             is_condemned: false.into(),
             kill_order: Notify::new(),
+            size: None.into(),
+            resize_order: Notify::new(),
             stdin: Mutex::default(),
+            is_terminal: false,
+            input_offset: 0.into(),
             place_among_ends: 0.into(),
         }
     }
@@ -86,6 +95,29 @@ impl Job {
             let message = format!("{self} was killed, but a process of it is stuck in the kernel");
             Failure::new(FailureKind::Busy, message)
         })
+    }
+
+    pub fn resize(&self, size: TerminalSize) {
+        self.size.set(Some(size));
+        self.resize_order.notify_one();
+    }
+
+    /// What a client wants done to its main process. Cancel safe.
+    pub async fn next_order(&self) -> Control {
+        loop {
+            tokio::select! {
+                () = self.kill_order.notified() => return Control::Kill,
+                () = self.resize_order.notified() => if let Some(size) = self.size.take() {
+                    return Control::Resize(size);
+                },
+            }
+        }
+    }
+
+    pub fn describe_input(&self) -> JobReply {
+        // Whoever holds the lock is writing to it.
+        let is_open = self.is_running() && self.stdin.try_lock().map_or(true, |it| it.is_some());
+        JobReply::Input { is_open, is_terminal: self.is_terminal, offset: self.input_offset.get() }
     }
 
     pub async fn close_input(&self) {

@@ -7,18 +7,20 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use staybox_protocol::{JobInfo, JobPhase, MAX_JOB_TEXT, Program, decode, encode};
 
 use super::log::{self, Log};
+use crate::command::Launch;
 use crate::sys::regular;
 
 const VERSION: u8 = 1;
 /// The log's first bytes are set aside too, so that the last words fit even on a full disk.
 const RESERVED: usize = 2 * log::BEGINNING as usize;
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub id: u64,
     command: String,
@@ -33,7 +35,12 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(program: &Program, user: &str, now: u64) -> Self {
+    /// Of a command that is about to start.
+    pub fn of(launch: &Launch) -> Self {
+        Self::new(&launch.command.program, &launch.user.name, now())
+    }
+
+    fn new(program: &Program, user: &str, now: u64) -> Self {
         Self {
             id: 0,
             command: shortened(&command_line(program)),
@@ -87,6 +94,11 @@ impl Record {
             log_end: self.log.end(),
         }
     }
+}
+
+/// In seconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 fn command_line(program: &Program) -> String {

@@ -1,16 +1,15 @@
 //! A job from its start until its last process is gone.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::future::pending;
-use std::rc::Rc;
-use std::time::SystemTime;
 
-use staybox_protocol::{Command, Control, Failure, JobPhase, Sender};
+use staybox_protocol::{Command, Failure, JobInfo, JobPhase, Sender};
 use tokio::task::{spawn_local, yield_now};
 
 use super::job::Job;
-use super::record::Record;
-use super::table::Table;
+use super::record::{Record, now};
+use super::table::{NewJob, Table};
 use crate::activity::Tracker;
 use crate::command::{Launch, Launcher, Output, Running, Stdio};
 use crate::session::OpenSession;
@@ -28,36 +27,66 @@ impl Jobs {
         Self { table: Table::new(), launcher, activity }
     }
 
+    /// Starts a command as a job, with an id above `last_id`.
     pub(super) async fn start(
         &'static self,
         mut command: Command,
         input: Option<Vec<u8>>,
+        last_id: u64,
         sender: &Sender,
-    ) -> Result<Rc<Job>, Failure> {
+    ) -> Result<JobInfo, Failure> {
         command.merge_stderr = true;
         let mut launch = Launch::new(self.launcher, command)?;
-        // It is never saved: a job that ends hours later must not turn its session back.
         let session = OpenSession::open(&mut launch, sender).await?;
-        let record = Record::new(&launch.command.program, &launch.user.name, now());
-        let (mut job, file) =
-            self.table.create(record).map_err(|error| failure("cannot record the job", error))?;
-        let counted = self.activity.jobs.enter();
-        let (mut running, mut stdio) = launch.start().await.inspect_err(|_| job.delete())?;
-        job.stdin = stdio.stdin.take().into();
+        let new = self.create(Record::of(&launch), last_id)?;
+        let _starting = self.activity.jobs.enter();
+        let (running, stdio) = launch.start().await.inspect_err(|_| new.job.delete())?;
+        // It is never saved: a job that ends hours later must not turn its session back.
+        Ok(self.supervise(new, running, stdio, input, || drop(session)))
+    }
+
+    /// Gives a job its id and its file. Nobody sees it yet.
+    pub fn create(&self, record: Record, last_id: u64) -> Result<NewJob, Failure> {
+        self.table.create(record, last_id).map_err(|error| failure("cannot record the job", error))
+    }
+
+    /// Takes over a command from the foreground. Whoever began it there expects it to leave its
+    /// session as it would have.
+    pub fn adopt(
+        &'static self,
+        new: NewJob,
+        running: Running,
+        stdio: Stdio,
+        session: Option<OpenSession>,
+    ) -> JobInfo {
+        let at_end = || session.into_iter().for_each(OpenSession::close_unless_overtaken);
+        self.supervise(new, running, stdio, None, at_end)
+    }
+
+    fn supervise(
+        &'static self,
+        NewJob { mut job, file }: NewJob,
+        mut running: Running,
+        mut stdio: Stdio,
+        input: Option<Vec<u8>>,
+        at_end: impl FnOnce() + 'static,
+    ) -> JobInfo {
+        (job.stdin, job.is_terminal) = (stdio.stdin.take().into(), stdio.is_terminal());
         let job = self.table.insert(job);
-        let started = job.clone();
+        let (info, counted) = (job.info(), self.activity.jobs.enter());
         spawn_local(async move {
             tokio::select! {
                 biased;
                 () = job.feed(input) => {}
                 () = job.see_to_its_end(self.activity, &mut running, &stdio, &file) => {}
             }
-            drop((counted, session));
+            at_end();
+            drop(counted);
             job.stdin.lock().await.take();
             job.see_off_the_rest(&mut running, &stdio, &file).await;
             self.table.retire(&job);
         });
-        Ok(started)
+        info
     }
 }
 
@@ -80,12 +109,8 @@ impl Job {
         stdio: &Stdio,
         file: &File,
     ) {
-        let orders = async || {
-            self.kill_order.notified().await;
-            Control::Kill
-        };
-        let (exit, ()) =
-            tokio::join!(running.finish(stdio, orders), self.keep(&stdio.stdout, file));
+        let orders = async || Ok::<_, Infallible>(self.next_order().await);
+        let (Ok(exit), ()) = tokio::join!(running.finish(stdio, orders), self.keep(stdio, file));
         let phase = if self.is_condemned.get() && exit.signal == Some(libc::SIGKILL) {
             JobPhase::Killed(exit)
         } else if activity.is_stopping() {
@@ -101,7 +126,7 @@ impl Job {
 
     /// What the main process left behind is still the job's: it is logged, and can be killed.
     async fn see_off_the_rest(&self, running: &mut Running, stdio: &Stdio, file: &File) {
-        stdio.stdout.unseal();
+        stdio.unseal();
         let emptied = async {
             while !running.tree.is_empty() {
                 tokio::select! {
@@ -109,21 +134,22 @@ impl Job {
                     () = self.kill_order.notified() => running.tree.kill().await,
                 }
             }
-            stdio.stdout.seal();
+            stdio.seal();
         };
-        tokio::join!(emptied, self.keep(&stdio.stdout, file));
+        tokio::join!(emptied, self.keep(stdio, file));
         self.update(file, |record| record.has_processes = false);
     }
 
-    async fn keep(&self, output: &Output, file: &File) {
-        while let Some(bytes) = output.next().await {
-            self.update(file, |record| record.append(file, &bytes));
-            // Files do not block, so nothing else makes a flood give way.
-            yield_now().await;
-        }
+    /// Logs the output, until that is sealed.
+    async fn keep(&self, stdio: &Stdio, file: &File) {
+        let log = async |output: Option<&Output>| {
+            let Some(output) = output else { return };
+            while let Some(bytes) = output.next().await {
+                self.update(file, |record| record.append(file, &bytes));
+                // Files do not block, so nothing else makes a flood give way.
+                yield_now().await;
+            }
+        };
+        tokio::join!(log(Some(&stdio.stdout)), log(stdio.stderr.as_ref()));
     }
-}
-
-fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

@@ -15,6 +15,12 @@ use crate::sys::storage;
 const KIND: &str = "jobs";
 const MOST_FINISHED: usize = 200;
 
+/// A job that has its id and its file, and is not in the table yet.
+pub struct NewJob {
+    pub(super) job: Job,
+    pub(super) file: File,
+}
+
 /// It is read from disk when it is first needed, which keeps waking quick.
 pub struct Table(LazyCell<Loaded>);
 
@@ -40,16 +46,16 @@ impl Table {
         job.ok_or_else(|| Failure::new(FailureKind::NotFound, format!("there is no job {id}")))
     }
 
-    /// Gives a job its id and its file. Nobody sees it until it is inserted.
-    pub fn create(&self, mut record: Record) -> io::Result<(Job, File)> {
-        record.id = self.0.last_id.get().saturating_add(1);
+    /// Its id is above all of this container's, and above `last_id`.
+    pub fn create(&self, mut record: Record, last_id: u64) -> io::Result<NewJob> {
+        record.id = self.0.last_id.get().max(last_id).saturating_add(1);
         self.0.last_id.set(record.id);
         let directory = storage::directory(KIND);
         storage::create(&directory)?;
         let path = directory.join(record.id.to_string());
         let file = File::create_new(&path)?;
         record.initialize(&file).inspect_err(|_| drop(fs::remove_file(&path)))?;
-        Ok((Job::new(path, record), file))
+        Ok(NewJob { job: Job::new(path, record), file })
     }
 
     pub fn insert(&self, job: Job) -> Rc<Job> {

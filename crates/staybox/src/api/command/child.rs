@@ -1,18 +1,19 @@
 //! A command that is running.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fmt, io};
 
-use staybox_protocol::{Channel, Control, Item, Reply, Request, Sender, TerminalSize};
-use tokio::runtime::Handle;
+use staybox_protocol::{Channel, Control, Detach, Item, JobReply, Reply, Request};
 
 use super::backstop::Backstop;
+use super::control::{Controller, Stdin};
 use super::output::Capture;
 use super::{Command, Exit, Output};
-use crate::base::error::{Error, Result};
+use crate::api::sandbox::Sandbox;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::transport::call::Call;
 
 /// What a running command does next.
@@ -38,6 +39,25 @@ pub struct Child {
     backstop: Backstop,
     output_limit: usize,
     directory: Option<PathBuf>,
+    pub(in crate::api) origin: Origin,
+    detaching: Detaching,
+}
+
+/// Where and how a command was started.
+pub(in crate::api) struct Origin {
+    pub sandbox: Sandbox,
+    has_own_timeout: bool,
+}
+
+/// How far a command has come toward being a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::api) enum Detaching {
+    /// Its guest is too old.
+    Impossible,
+    NotAsked,
+    Asked,
+    /// It is the job with this id.
+    Done(u64),
 }
 
 enum State {
@@ -47,9 +67,10 @@ enum State {
 
 impl Child {
     pub(super) async fn start(command: Command) -> Result<Self> {
-        let Command { sandbox, request, input, output_limit, .. } = command;
+        let Command { sandbox, request, input, output_limit, has_own_timeout, .. } = command;
         let (timeout, has_stdin) = (request.timeout_millis, request.stdin);
         let mut call = sandbox.call(&Request::Run(request)).await?;
+        let version = call.version;
         if call.reply().await? != Reply::Started {
             return Err(call.unexpected());
         }
@@ -67,6 +88,8 @@ impl Child {
             backstop: Backstop::new(timeout.map(Duration::from_millis)),
             output_limit,
             directory: None,
+            detaching: if version < 2 { Detaching::Impossible } else { Detaching::NotAsked },
+            origin: Origin { sandbox, has_own_timeout },
         })
     }
 
@@ -88,9 +111,32 @@ impl Child {
     /// Waits for its next output or its end. After the end, or an error, it repeats that.
     /// Cancel safe.
     pub async fn next(&mut self) -> Result<Event> {
+        loop {
+            if let Some(event) = self.step().await? {
+                return Ok(event);
+            }
+        }
+    }
+
+    /// Asks the guest to make it a job, if that can be asked. `step` then brings the answer.
+    pub(in crate::api) fn ask_to_detach(&mut self, last_id: u64) {
+        if self.detaching == Detaching::NotAsked {
+            let keeps_timeout = self.origin.has_own_timeout;
+            self.controller.0.control(Control::Detach(Detach { last_id, keeps_timeout }));
+            self.detaching = Detaching::Asked;
+        }
+    }
+
+    pub(in crate::api) fn detaching(&self) -> Detaching {
+        self.detaching
+    }
+
+    /// The next event, or `None` for the answer to a request to detach.
+    pub(in crate::api) async fn step(&mut self) -> Result<Option<Event>> {
+        let is_asked = self.detaching == Detaching::Asked;
         let call = match &mut self.state {
             State::Running(call) => call,
-            State::Over(end) => return end.clone().map(Event::Exit),
+            State::Over(end) => return end.clone().map(Event::Exit).map(Some),
         };
         let next = async {
             loop {
@@ -104,17 +150,27 @@ impl Child {
         };
         let end = match self.backstop.wait(next).await {
             Ok(Item::Data(channel, bytes)) => match self.backstop.received(bytes.len()) {
-                Ok(()) if channel == Channel::Main => return Ok(Event::Stdout(bytes)),
-                Ok(()) => return Ok(Event::Stderr(bytes)),
+                Ok(()) if channel == Channel::Main => return Ok(Some(Event::Stdout(bytes))),
+                Ok(()) => return Ok(Some(Event::Stderr(bytes))),
                 Err(error) => Err(error),
             },
             Ok(Item::Reply(Reply::Exited(exit))) => Ok(Exit::from_guest(exit)),
+            Ok(Item::Reply(Reply::Job(JobReply::NotDetached))) if is_asked => {
+                self.detaching = Detaching::NotAsked;
+                return Ok(None);
+            }
+            Ok(Item::Reply(Reply::Job(JobReply::Status(job)))) if is_asked => {
+                let message = format!("the command goes on as job {}", job.id);
+                self.state = State::Over(Err(Error::new(ErrorKind::Closed, message)));
+                self.detaching = Detaching::Done(job.id);
+                return Ok(None);
+            }
             Ok(_) => Err(call.unexpected()),
             Err(error) => Err(error),
         };
         call.sender.close();
         self.state = State::Over(end.clone());
-        end.map(Event::Exit)
+        end.map(Event::Exit).map(Some)
     }
 
     /// Waits for its end, and discards the output that has not been read. A stdin that has not
@@ -156,81 +212,8 @@ impl Drop for Child {
     }
 }
 
-/// Signals a running command. Each call returns at once, and does nothing after the command's end.
-#[derive(Clone)]
-pub struct Controller(Sender);
-
-impl Controller {
-    /// Ends it as Ctrl-C would: [`terminate`](Self::terminate) with `SIGINT`.
-    pub fn interrupt(&self) {
-        self.terminate(libc::SIGINT);
-    }
-
-    /// Sends a signal, by Linux's numbering, to its process group. Whatever is left of its whole
-    /// process tree is killed within two seconds.
-    pub fn terminate(&self, signal: i32) {
-        self.0.control(Control::Interrupt(signal));
-    }
-
-    /// Kills its whole process tree now. Its output so far and its end can still be read.
-    pub fn kill(&self) {
-        self.0.control(Control::Kill);
-    }
-
-    /// Resizes its [terminal](Command::terminal).
-    pub fn resize(&self, rows: u16, columns: u16) {
-        self.0.control(Control::Resize(TerminalSize { rows, columns }));
-    }
-}
-
-/// A running command's stdin. Dropping it ends the input.
-pub struct Stdin {
-    sender: Sender,
-    /// It may be dropped on a thread that has no runtime.
-    runtime: Handle,
-}
-
-impl Stdin {
-    pub(crate) fn new(sender: Sender) -> Self {
-        Self { sender, runtime: Handle::current() }
-    }
-
-    /// Sends bytes, waiting while the command is behind with reading.
-    ///
-    /// # Errors
-    ///
-    /// If the command is over. The error's source is then a broken pipe.
-    pub async fn write(&mut self, bytes: impl Into<Vec<u8>>) -> Result<()> {
-        self.sender.data(Channel::Main, bytes.into()).await.map_err(|_| {
-            Error::io("cannot write to a command that is over", io::ErrorKind::BrokenPipe.into())
-        })
-    }
-
-    /// Ends the input, as dropping it does.
-    pub fn close(self) {}
-}
-
-impl Drop for Stdin {
-    fn drop(&mut self) {
-        let sender = self.sender.clone();
-        self.runtime.spawn(async move { sender.eof().await });
-    }
-}
-
 impl fmt::Debug for Child {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Child").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Controller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Controller").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Stdin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stdin").finish_non_exhaustive()
     }
 }

@@ -49,9 +49,13 @@ pub(crate) trait Engine: Send + Sync {
     fn address(&self) -> &str;
 
     /// Whether it is only the first that was found: no setting, variable or context named it.
-    #[expect(dead_code)]
     fn is_a_guess(&self) -> bool {
         false
+    }
+
+    /// The `engine` setting that selects it, if it is on this machine.
+    fn local_name(&self) -> Option<&str> {
+        None
     }
 
     /// What kind of engine it is. Asked once, then remembered.
@@ -124,7 +128,6 @@ pub(crate) trait Engine: Send + Sync {
         None
     }
 
-    #[expect(dead_code)]
     fn notes(&self) -> Option<&dyn Notes> {
         None
     }

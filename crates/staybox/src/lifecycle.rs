@@ -2,9 +2,19 @@
 
 pub(crate) mod background;
 pub(crate) mod context;
+pub(crate) mod create;
 pub(crate) mod find;
 pub(crate) mod open;
 pub(crate) mod reap;
 pub(crate) mod remove;
+pub(crate) mod replace;
 pub(crate) mod status;
 pub(crate) mod stop;
+
+mod attach;
+mod mounts;
+mod reconcile;
+mod remember;
+mod start;
+mod target;
+mod trial;

@@ -3,3 +3,4 @@
 pub(crate) mod drift;
 pub(crate) mod open;
 pub(crate) mod reap;
+pub(crate) mod recipe;

@@ -83,12 +83,14 @@ pub(crate) struct Settings {
     pub orphan_reaper: bool,
     pub lifetime: Duration,
     pub retention: Duration,
+    pub retention_is_default: bool,
     /// Zero is off.
     pub max_unattended: Duration,
     /// Whether `lifetime` is the default, which an engine that cannot restart turns off.
     pub lifetime_is_default: bool,
     pub on_drift: OnDrift,
     pub state_directory: PathBuf,
+    pub data_directory: PathBuf,
     /// Present if the task shares its containers with another tool.
     pub foreign: Option<Recogniser>,
     /// Mount sources to make, if missing, before a container is created or started.

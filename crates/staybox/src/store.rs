@@ -1,3 +1,5 @@
 //! What is kept on the host.
 
+pub(crate) mod data_directory;
+mod files;
 pub(crate) mod state_directory;

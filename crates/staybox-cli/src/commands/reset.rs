@@ -35,13 +35,25 @@ pub(super) async fn run(args: Args) -> Outcome {
         ResetOptions::default().force(args.targets.force).purge(args.purge).pull(args.pull);
     let has_container = |sandbox: &Status| sandbox.persistent && sandbox.id.is_some();
     let reset = async |manager: &Manager| {
-        manager.reset(options).await?.close().await?;
-        Ok(match args.purge {
-            true => "made a new container, and purged the workspace",
-            false => "made a new container, and kept the workspace",
+        let before = manager.status().await?;
+        let sandbox = manager.reset(options).await?;
+        let after = sandbox.status().await;
+        sandbox.close().await?;
+        Ok(match before.as_ref().map(mounts_workspace) {
+            _ if mounts_workspace(&after?) => {
+                "made a new container; /workspace is a mount, and was left alone"
+            }
+            Some(true) => "made a new container; /workspace is no longer a mount",
+            Some(false) if args.purge => "made a new container, and purged the workspace",
+            Some(false) => "made a new container, and kept the workspace",
+            None => "made a new container, with a new workspace",
         })
     };
     args.targets
         .each(&args.workdir.apply(args.sandbox.builder_to_make()), has_container, reset)
         .await
+}
+
+fn mounts_workspace(sandbox: &Status) -> bool {
+    sandbox.mounts.iter().any(|mount| mount.trim_end_matches(":ro").ends_with(":/workspace"))
 }

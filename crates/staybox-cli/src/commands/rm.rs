@@ -31,6 +31,9 @@ pub(super) async fn run(args: Args) -> Outcome {
         let removed = manager.remove(options).await?;
         Ok(match (removed.container, removed.workspace) {
             (true, true) => "removed the container and the workspace",
+            (true, false) if manager.status().await?.is_none() => {
+                "removed the container; it had no workspace of its own, and mounts are left alone"
+            }
             (true, false) => "removed the container, and kept the workspace",
             (false, true) => "removed the workspace",
             (false, false) if args.purge => "nothing to remove",

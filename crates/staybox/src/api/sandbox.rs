@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use staybox_protocol::Request;
 use tokio::time::{Instant, timeout};
 
@@ -13,12 +14,12 @@ use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
-use crate::lifecycle::open::{self, Intent, Opened};
+use crate::lifecycle::open::{self, Intent, Opened, Previous};
+use crate::lifecycle::reap;
 use crate::lifecycle::remove::{self, RemoveOptions};
 use crate::lifecycle::status::{self, Status};
-use crate::lifecycle::{reap, stop};
 use crate::model::container::{Container, Phase};
-use crate::model::spec::HOST_USER;
+use crate::model::spec::{HOST_USER, Spec};
 use crate::settings::Settings;
 use crate::transport::call::{self, Call, Caller};
 use crate::transport::connection::{Connection, Lease, PROMPT};
@@ -58,6 +59,11 @@ struct EarlierTurns {
 
 struct Held {
     container: Container,
+    spec: Arc<Spec>,
+    /// When that container was reached.
+    opened: Timestamp,
+    /// When a call last looked whether a sweep is due.
+    sweep_checked: Instant,
     host_user: String,
     /// Absent once the handle is closed.
     connection: Option<Arc<Connection>>,
@@ -84,6 +90,12 @@ impl Builder {
     pub async fn open(&self) -> Result<Sandbox> {
         Sandbox::open(self.context()?, Intent::Open).await
     }
+
+    /// The same, but only if the task has a container or a workspace. Otherwise it makes nothing,
+    /// and fails with [`ErrorKind::NotFound`].
+    pub async fn open_existing(&self) -> Result<Sandbox> {
+        Sandbox::open(self.context()?, Intent::OpenExisting).await
+    }
 }
 
 impl Sandbox {
@@ -99,9 +111,18 @@ impl Sandbox {
 
     pub(crate) fn holding(context: Context, opened: Opened) -> Self {
         take_charge(&context, &opened);
-        let Opened { container, connection, host_user, .. } = opened;
+        let Opened { container, connection, spec, host_user, .. } = opened;
         let connection = Some(Arc::new(connection));
-        let held = Held { container, host_user, connection, keepers: 0, kept: None };
+        let held = Held {
+            container,
+            spec: spec.into(),
+            opened: Timestamp::now(),
+            sweep_checked: Instant::now(),
+            host_user,
+            connection,
+            keepers: 0,
+            kept: None,
+        };
         Self(Arc::new(Handle { context, held: Mutex::new(held), turn: Default::default() }))
     }
 
@@ -139,7 +160,7 @@ impl Sandbox {
         connection.close().await;
         if !self.settings().persistent {
             // If this fails or is cancelled, the duty stands, and is done on drop.
-            tear_down(&self.0.context, &container).await?;
+            remove::ephemeral(&self.0.context, &container).await?;
             background::take_back(&container.name);
         }
         Ok(())
@@ -160,11 +181,18 @@ impl Sandbox {
     /// Sends a request exactly once, to a guest that has just shown that it is there.
     pub(crate) async fn call(&self, request: &Request) -> Result<Call> {
         let (connection, _lease) = self.live_connection().await?;
+        self.0.sweep_now_and_then();
         Call::start(&connection, request, Some(self.0.clone()))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.0.context.settings
+    }
+
+    /// What the container that this handle last reached is, with the flags that stuck to it.
+    #[allow(dead_code)]
+    pub(crate) fn spec(&self) -> Arc<Spec> {
+        self.held().spec.clone()
     }
 
     pub(crate) fn notifier(&self) -> &Notifier {
@@ -239,8 +267,11 @@ impl Sandbox {
             }
         };
         timeout(DEADLINE, answer).await.unwrap_or_else(|_| {
-            // The next call starts afresh, in case only this connection is at fault.
-            connection.opener.end(staybox_protocol::WireError::Silent);
+            // The next call starts afresh, in case only this connection is at fault. But the end
+            // of an owner's connection would be the end of its sandbox.
+            if self.is_persistent() {
+                connection.opener.end(staybox_protocol::WireError::Silent);
+            }
             Err(call::silent())
         })
     }
@@ -258,19 +289,30 @@ impl Sandbox {
         lost.close().await;
         let (context, old) = (&self.0.context, self.held().container.clone());
         release(&old);
-        let opened = open::open(context, Intent::Reconnect(old.id))
+        let previous = Previous { id: old.id, seen: self.held().opened };
+        let opened = open::open(context, Intent::Reconnect(previous))
             .await
             .inspect_err(|error| turn.failed_heal = Some((Instant::now(), error.clone())))?;
         take_charge(context, &opened);
         let mut held = self.held();
         held.kept = (held.keepers > 0).then(|| opened.connection.lease());
         (held.container, held.host_user) = (opened.container, opened.host_user);
-        held.connection = Some(Arc::new(opened.connection));
+        held.spec = opened.spec.into();
+        (held.connection, held.opened) = (Some(Arc::new(opened.connection)), Timestamp::now());
         Ok(())
     }
 }
 
 impl Handle {
+    /// A handle that stays connected for days never opens again, which is when others sweep.
+    fn sweep_now_and_then(&self) {
+        let mut held = self.held();
+        if held.sweep_checked.elapsed() >= reap::interval(&self.context) {
+            held.sweep_checked = Instant::now();
+            reap::sweep_if_due(&self.context, &held.container.id, false);
+        }
+    }
+
     fn held(&self) -> MutexGuard<'_, Held> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -309,11 +351,11 @@ impl fmt::Debug for Sandbox {
 /// Starts the sweep if it is due, and sees to it that an ephemeral container does not outlive
 /// this process even by the moment that its guest needs to notice.
 fn take_charge(context: &Context, opened: &Opened) {
-    reap::sweep_if_due(context, opened);
+    reap::sweep_if_due(context, &opened.container.id, opened.started);
     if !context.settings.persistent {
         let (context, container) = (context.clone(), opened.container.clone());
         background::owe(&opened.container.name, move || {
-            let work = |context| async move { tear_down(&context, &container).await };
+            let work = |context| async move { remove::ephemeral(&context, &container).await };
             background::spawn(Cleanup::Teardown, context, work);
         });
     }
@@ -324,10 +366,4 @@ fn release(container: &Container) {
     if let Some(duty) = background::take_back(&container.name) {
         duty();
     }
-}
-
-async fn tear_down(context: &Context, ephemeral: &Container) -> Result<()> {
-    stop::remove(&*context.engine, ephemeral, true).await?;
-    context.state.task(&ephemeral.name).forget();
-    Ok(())
 }

@@ -108,9 +108,11 @@ impl Error {
         }
     }
 
-    /// Reports a failed clean-up along with the failure that called for it.
-    pub(crate) fn and_cleanup_failed(mut self, cleanup: &Error) -> Self {
-        self.message = format!("{} (and then: {cleanup})", self.message);
+    /// Reports the clean-up that this failure called for, if that failed too.
+    pub(crate) fn after_cleanup(mut self, cleanup: Result<()>) -> Self {
+        if let Err(cleanup) = cleanup {
+            self.message = format!("{} (and then: {cleanup})", self.message);
+        }
         self
     }
 

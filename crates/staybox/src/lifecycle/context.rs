@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staybox_protocol::IdlePolicy;
+use staybox_protocol::layout::ServeArgs;
 
 use crate::base::error::Result;
 use crate::base::notice::Notifier;
-use crate::engine;
-use crate::engine::{Description, Engine};
+use crate::engine::{self, Description, Engine};
 use crate::model::container::Container;
+use crate::model::spec::{HOST_USER, Spec};
 use crate::settings::{self, Arguments, Host, Settings};
+use crate::store::data_directory::TaskFile;
 use crate::store::state_directory::{EngineDirectory, TaskDirectory};
 
 #[derive(Clone)]
@@ -21,16 +23,48 @@ pub(crate) struct Context {
     pub engine: Arc<dyn Engine>,
     pub notifier: Notifier,
     pub state: EngineDirectory,
+    /// The address of the engine that was found first, if the task is on another.
+    pub passed_over: Option<String>,
 }
 
 impl Context {
     /// Contacts nothing and creates nothing.
     pub fn new(arguments: &Arguments, notifier: Notifier) -> Result<Self> {
-        let settings = Arc::new(settings::resolve(arguments, &Host::current())?);
-        let engine = engine::select(&settings)?;
-        let state = EngineDirectory::new(&settings.state_directory, engine.address());
+        let mut settings = settings::resolve(arguments, &Host::current())?;
+        let (mut engine, mut passed_over) = (engine::select(&settings)?, None);
+        if engine.is_a_guess() && settings.persistent {
+            let name = settings.identity.container_name();
+            // A task stays on the engine that it was made on.
+            if let Some(own) =
+                TaskFile::new(&settings.data_directory, &name, engine.address()).other_engine()
+            {
+                (settings.engine, passed_over) = (Some(own), Some(engine.address().to_owned()));
+                engine = engine::select(&settings)?;
+            }
+        }
         let flags = arguments.flags.as_slice().into();
-        Ok(Self { settings, flags, engine, notifier, state })
+        Ok(Self { flags, passed_over, ..Self::on(engine, settings, notifier) })
+    }
+
+    pub fn on(engine: Arc<dyn Engine>, settings: Settings, notifier: Notifier) -> Self {
+        let state = EngineDirectory::new(&settings.state_directory, engine.address());
+        Self {
+            settings: Arc::new(settings),
+            flags: [].into(),
+            engine,
+            notifier,
+            state,
+            passed_over: None,
+        }
+    }
+
+    /// For work on a whole profile, which does not follow one task to its engine.
+    pub fn for_profile(&self) -> Result<Self> {
+        if self.passed_over.is_none() {
+            return Ok(self.clone());
+        }
+        let settings = Settings { engine: None, ..(*self.settings).clone() };
+        Ok(Self::on(engine::select(&settings)?, settings, self.notifier.clone()))
     }
 
     /// A copy for another runtime, which must not share this one's connections to the engine.
@@ -41,6 +75,11 @@ impl Context {
     /// The directory of the task's persistent sandbox.
     pub fn task_directory(&self) -> TaskDirectory {
         self.state.task(&self.settings.identity.container_name())
+    }
+
+    /// Where the data directory keeps the record of the task with this container name.
+    pub fn task_file(&self, name: &str) -> TaskFile {
+        TaskFile::new(&self.settings.data_directory, name, self.engine.address())
     }
 
     /// Thaws a container, on an engine where one can be frozen.
@@ -57,6 +96,13 @@ impl Context {
             }
             _ => Ok(()),
         }
+    }
+
+    pub fn serve_args(&self, spec: &Spec, engine: &Description) -> ServeArgs {
+        let resolve =
+            |user: &String| if user == HOST_USER { host_user(engine) } else { user.clone() };
+        let user = spec.user.as_ref().map(resolve);
+        ServeArgs { idle: self.idle_policy(), user, ..spec.serve_args() }
     }
 
     pub fn idle_policy(&self) -> IdlePolicy {

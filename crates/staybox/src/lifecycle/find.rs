@@ -6,13 +6,11 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::lifecycle::context::Context;
 use crate::model::container::{Container, Workspace};
 use crate::model::foreign;
-use crate::model::instance::{Instance, Kind, Scope};
+use crate::model::instance::{Instance, Kind, Scope, outgoing_name};
 use crate::model::labels::{Filter, Record};
-use crate::model::recipe::Recipe;
 use crate::rules::open::decide;
-use crate::store::state_directory::TaskDirectory;
 
-/// How many calls a survey or a sweep has under way, so that it leaves the engine to others.
+/// How many calls a listing or a sweep has under way, so that it leaves the engine to others.
 pub(crate) const CONCURRENCY: usize = 4;
 
 /// Every container in the scope.
@@ -84,27 +82,43 @@ pub(crate) async fn workspaces(context: &Context, scope: &Scope<'_>) -> Result<V
     Ok(listed.into_iter().filter_map(ours).collect())
 }
 
-/// The containers that could be the task's sandbox.
-pub(crate) async fn look(context: &Context, name: &str, may_adopt: bool) -> Result<Vec<Instance>> {
+/// The containers that could be the sandbox of this name.
+pub(super) async fn look(
+    context: &Context,
+    name: &str,
+    is_persistent: bool,
+) -> Result<Vec<Instance>> {
     let scope = context.settings.task_scope();
-    match context.engine.find(name).await? {
-        Some(container) => Instance::of(container, &scope).map(|it| vec![it]).ok_or_else(|| {
+    let holder = context.engine.find(name).await?.map(|container| {
+        Instance::of(container, &scope).ok_or_else(|| {
             Error::new(
                 ErrorKind::Engine,
                 format!("the container {name} is not this task's sandbox"),
             )
             .with_hint("if a newer staybox made it, upgrade; if not, rename or remove it")
-        }),
-        None if may_adopt => foreign_containers(context, &scope).await,
-        None => Ok(Vec::new()),
+        })
+    });
+    let mut found: Vec<_> = holder.transpose()?.into_iter().collect();
+    if !is_persistent {
+        return Ok(found);
     }
+    // In this order, one that is renamed meanwhile is seen twice rather than missed.
+    let outgoing = outgoing(context, name).await?;
+    found.retain(|it| outgoing.as_ref().is_none_or(|old| old.container.id != it.container.id));
+    found.extend(outgoing);
+    if found.is_empty() {
+        return foreign_containers(context, &scope).await;
+    }
+    Ok(found)
 }
 
-/// What a container is recorded to be. The host's memo is newer than the label, if it is about
-/// the same container.
-pub(crate) fn recorded_recipe(directory: &TaskDirectory, instance: &Instance) -> Option<Recipe> {
-    let memo = directory.memo().filter(|memo| memo.id == instance.container.id);
-    memo.map(|memo| memo.recipe).or_else(|| Some(instance.record.as_ref()?.recipe.clone()))
+/// The container that has given up this name for a replacement.
+pub(super) async fn outgoing(context: &Context, name: &str) -> Result<Option<Instance>> {
+    if context.engine.renaming().is_none() {
+        return Ok(None);
+    }
+    let found = context.engine.find(&outgoing_name(name)).await?;
+    Ok(found.and_then(|container| Instance::of(container, &context.settings.task_scope())))
 }
 
 /// The container that an open of the task would use.

@@ -1,7 +1,7 @@
 //! Sweeps away stopped containers that have had their time.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
@@ -13,8 +13,9 @@ use crate::engine::Removal;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
 use crate::lifecycle::find;
-use crate::lifecycle::open::Opened;
-use crate::model::instance::{Instance, Scope};
+use crate::lifecycle::remember;
+use crate::model::instance::{Instance, Kind, Scope};
+use crate::model::recipe::Recipe;
 use crate::rules::reap::{Action, Ages, verdict};
 
 /// How to [`reap`](crate::Manager::reap).
@@ -69,24 +70,31 @@ pub struct Reaped {
     pub failed: bool,
 }
 
-/// The engines, owners and profiles that this process has swept.
-static SWEPT: ForkSafeMutex<BTreeSet<[String; 3]>> = ForkSafeMutex::new(BTreeSet::new());
+/// When this process last began to sweep each engine, owner and profile.
+static SWEPT: ForkSafeMutex<BTreeMap<[String; 3], Instant>> = ForkSafeMutex::new(BTreeMap::new());
 
-/// Starts the sweep beside the caller, at most once per process, engine, owner and profile.
-pub(crate) fn sweep_if_due(context: &Context, opened: &Opened) {
-    let settings = &context.settings;
-    let identity = &settings.identity;
-    let interval =
-        if settings.lifetime.is_zero() { Duration::from_secs(60) } else { settings.lifetime };
+/// How long a sweep is good for.
+pub(crate) fn interval(context: &Context) -> Duration {
+    Some(context.settings.lifetime).filter(|it| !it.is_zero()).unwrap_or(Duration::from_secs(60))
+}
+
+/// Starts a sweep beside the caller, unless this process has made one within the [`interval`].
+/// Another process's counts too, unless the caller has just `started` its container.
+pub(crate) fn sweep_if_due(context: &Context, spared: &str, started: bool) {
+    let (identity, interval) = (&context.settings.identity, interval(context));
     let is_recent = || context.state.time_since_sweep(identity).is_some_and(|age| age < interval);
-    if !settings.orphan_reaper || (!opened.started && is_recent()) {
+    if !context.settings.orphan_reaper || (!started && is_recent()) {
         return;
     }
-    let key = [context.engine.address(), &identity.owner, &identity.profile].map(str::to_owned);
-    if !SWEPT.lock().insert(key) {
-        return;
+    {
+        let key = [context.engine.address(), &identity.owner, &identity.profile].map(str::to_owned);
+        let mut swept = SWEPT.lock();
+        if swept.get(&key).is_some_and(|began| began.elapsed() < interval) {
+            return;
+        }
+        swept.insert(key, Instant::now());
     }
-    let spared = opened.container.id.clone();
+    let spared = spared.to_owned();
     background::spawn(Cleanup::Sweep, context.clone(), |context| async move {
         // Noted first, so that the next commands do not all start sweeps of their own.
         let _ = context.state.note_sweep(&context.settings.identity);
@@ -105,7 +113,6 @@ pub(crate) async fn sweep(
 ) -> Result<ReapReport> {
     let settings = &context.settings;
     let scope = &settings.profile_scope(options.all_profiles);
-    let ages = options.max_age.map_or(Ages::new(settings.lifetime, settings.retention), Ages::both);
     let found = find::containers(context, scope).await?;
     // Live containers need no clock, and asking for the time is not free.
     let now = match found.iter().all(Instance::is_live) {
@@ -114,7 +121,7 @@ pub(crate) async fn sweep(
     };
 
     let judged = found.iter().filter(|it| Some(&*it.container.id) != spared).map(|it| async move {
-        let judged = judge(context, scope, it, now, ages, options.dry_run).await;
+        let judged = judge(context, scope, it, now, options).await;
         let failed = judged.is_err();
         let (removed, reason) = judged.unwrap_or_else(|error| Some((false, error.with_cause())))?;
         let (profile, task) = (it.identity.profile.clone(), it.identity.task.clone());
@@ -139,10 +146,12 @@ async fn judge(
     scope: &Scope<'_>,
     listed: &Instance,
     now: Timestamp,
-    ages: Ages,
-    dry_run: bool,
+    options: ReapOptions,
 ) -> Result<Option<(bool, String)>> {
-    let first = verdict(listed, now, ages);
+    let ages = |recipe: Option<Recipe>| {
+        options.max_age.map_or_else(|| Ages::of(&context.settings, recipe.as_ref()), Ages::both)
+    };
+    let first = verdict(listed, now, ages(remember::recipe_of(context, listed)));
     if matches!(first.action, Action::Keep | Action::KeepFor(_)) {
         return Ok(Some((false, first.reason)));
     }
@@ -150,9 +159,17 @@ async fn judge(
     let Some(it) = find::refresh(context, scope, &listed.container).await? else {
         return Ok(None);
     };
-    let verdict = verdict(&it, now, ages);
-    if verdict.action != Action::Remove || dry_run {
+    let verdict = verdict(&it, now, ages(remember::noted_recipe_of(context, &it).await?));
+    if verdict.action != Action::Remove || options.dry_run {
         return Ok(Some((verdict.action == Action::Remove, verdict.reason)));
+    }
+    let speaks_for_its_task = match it.kind {
+        Kind::Persistent | Kind::Adopted => it.has_run(),
+        Kind::Outgoing => context.engine.find(&it.identity.container_name()).await?.is_none(),
+        _ => false,
+    };
+    if speaks_for_its_task {
+        remember::before_removal(context, &it, None).await?;
     }
     Ok(match context.engine.remove(&it.container, false).await? {
         Removal::Removed => Some((true, verdict.reason)),
@@ -163,7 +180,7 @@ async fn judge(
 
 /// Deletes the host's files for containers that are gone, such as a killed owner's.
 async fn tidy_state(context: &Context, present: &BTreeSet<&str>) -> Result<()> {
-    let mut suspects = context.state.sharing_containers();
+    let mut suspects = context.state.untidy_containers();
     suspects.retain(|name| !present.contains(name.as_str()));
     if suspects.len() > 1 {
         // Most are just another profile's, and one list clears them all.

@@ -5,9 +5,10 @@ use staybox_protocol::StopWhen;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::lifecycle::context::Context;
-use crate::lifecycle::{find, open, stop};
-use crate::model::container::Phase;
+use crate::lifecycle::{find, remember, stop};
+use crate::model::container::{Container, Phase};
 use crate::model::instance::{Instance, Kind};
+use crate::rules::open::decide;
 
 /// How to [`remove`](crate::Manager::remove).
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,34 +40,55 @@ pub struct Removed {
     pub workspace: bool,
 }
 
+/// Removes the task's containers, and forgets its flags.
 pub(crate) async fn task(context: &Context, options: RemoveOptions) -> Result<Removed> {
-    let directory = context.task_directory();
-    let _lock = open::lock(&directory).await;
-    let removed = containers(context, options).await?;
-    directory.forget();
+    let name = context.settings.identity.container_name();
+    let _lock = context.task_directory().lock().await;
+    let found = find::look(context, &name, true).await?;
+    let current = decide(&found, true).0.subject();
+    if let Some(it) = current {
+        // Left for later, one that has been replaced would be put back if this were killed.
+        if it.kind == Kind::Persistent && it.has_run() {
+            for old in found.iter().filter(|it| it.kind == Kind::Outgoing) {
+                remove_current(context, old.clone(), options.force).await?;
+            }
+        }
+        remove_current(context, it.clone(), options.force).await?;
+    }
+    let mut removed = leftovers(context, options.purge).await?;
+    removed.container |= current.is_some();
+    let scope = context.settings.task_scope();
+    remember::forget(
+        context,
+        !options.purge && !find::workspaces(context, &scope).await?.is_empty(),
+    )
+    .await?;
     Ok(removed)
 }
 
-pub(crate) async fn containers(context: &Context, options: RemoveOptions) -> Result<Removed> {
-    let mut removed = Removed::default();
-    if let Some(it) = find::current(context).await? {
-        remove_current(context, it, options.force).await?;
-        removed.container = true;
-    }
-    // Leftovers would keep the workspace in use, or be adopted in its place.
-    let scope = context.settings.task_scope();
+/// Removes the stopped containers that would keep the workspace in use, or be adopted in the place
+/// of the task's own. Then purges the workspace, if that is asked.
+pub(super) async fn leftovers(context: &Context, purge: bool) -> Result<Removed> {
+    let (mut removed, scope) = (Removed::default(), context.settings.task_scope());
     for leftover in find::containers(context, &scope).await? {
         let is_stopped = matches!(leftover.container.phase, Phase::Exited(_) | Phase::Dead);
         if leftover.kind != Kind::Persistent && is_stopped {
             removed.container |= stop::remove(&*context.engine, &leftover.container, false).await?;
         }
     }
-    if options.purge {
+    if purge {
         for workspace in find::workspaces(context, &scope).await? {
             removed.workspace |= context.engine.remove_workspace(&workspace.name).await?;
         }
     }
     Ok(removed)
+}
+
+/// Removes an ephemeral sandbox, and the host's files for it.
+pub(crate) async fn ephemeral(context: &Context, container: &Container) -> Result<()> {
+    stop::remove(&*context.engine, container, true).await?;
+    context.state.task(&container.name).forget();
+    Ok(())
 }
 
 async fn remove_current(context: &Context, mut it: Instance, force: bool) -> Result<()> {

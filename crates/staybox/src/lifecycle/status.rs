@@ -5,11 +5,11 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
-use staybox_protocol::{Activity, Reply, Request};
+use staybox_protocol::Activity;
 
 use crate::base::error::{Error, Result, printable};
 use crate::lifecycle::context::Context;
-use crate::lifecycle::find::recorded_recipe;
+use crate::lifecycle::remember;
 use crate::lifecycle::{find, stop};
 use crate::model::container::{Container, Phase};
 use crate::model::foreign;
@@ -18,7 +18,6 @@ use crate::model::instance::{Instance, Kind, State};
 use crate::model::spec::{Mount, Spec};
 use crate::rules::open::decide;
 use crate::rules::reap::{Action, Ages, elapsed, verdict};
-use crate::transport::call::Call;
 use crate::transport::connection::Transport;
 
 /// One unwell sandbox must not hold up a list for long.
@@ -124,8 +123,9 @@ pub(crate) async fn of_container(context: &Context, container: &Container) -> Re
 
 async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
     let settings = &context.settings;
-    let verdict = verdict(it, now, Ages::new(settings.lifetime, settings.retention));
-    let next_open = match it.is_reusable() {
+    let recipe = remember::recipe_of(context, it);
+    let verdict = verdict(it, now, Ages::of(settings, recipe.as_ref()));
+    let next_open = match it.is_reusable() || it.kind == Kind::Outgoing {
         true => decide(std::slice::from_ref(it), context.engine.sleeping().is_some()).1,
         false => "leave it alone",
     };
@@ -146,15 +146,14 @@ async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
         },
         ..Status::removed(&it.identity)
     };
-    let recorded =
-        it.record.as_ref().and(recorded_recipe(&context.state.task(&it.container.name), it));
+    let recorded = it.record.as_ref().and(recipe);
     status.show_spec(
         recorded.map_or_else(|| foreign::spec(&it.container, &settings.spec, ""), |it| it.spec),
     );
     match (it.container.phase, it.kind) {
         (Phase::Running, Kind::Foreign) => status.kept_awake_by = vec![foreign::TOOL.to_owned()],
         (Phase::Running, _) => {
-            match tokio::time::timeout(GUEST_TIMEOUT, activity(context, it)).await {
+            match tokio::time::timeout(GUEST_TIMEOUT, stop::activity(context, it)).await {
                 Ok(Ok((transport, activity))) => status.show_activity(transport, &activity),
                 _ => status.reason = "running, but its guest does not answer".to_owned(),
             }
@@ -162,15 +161,6 @@ async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
         _ => {}
     }
     status
-}
-
-async fn activity(context: &Context, it: &Instance) -> Result<(Transport, Activity)> {
-    let connection = stop::observe(context, it).await?;
-    let mut call = Call::start(&connection, &Request::Status, None)?;
-    match call.reply().await? {
-        Reply::Status(activity) => Ok((connection.transport, activity)),
-        _ => Err(call.unexpected()),
-    }
 }
 
 impl Status {

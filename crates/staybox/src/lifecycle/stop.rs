@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use staybox_protocol::{Reply, Request, Role, StopWhen};
+use staybox_protocol::{Activity, Reply, Request, Role, StopWhen};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wait::{Backoff, DEADLINE};
@@ -14,7 +14,7 @@ use crate::model::foreign;
 use crate::model::instance::{Instance, Kind, State};
 use crate::store::state_directory::Memo;
 use crate::transport::call::Call;
-use crate::transport::connection::Connection;
+use crate::transport::connection::{Connection, Transport};
 use crate::transport::{bridge, link};
 
 const LINK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -35,7 +35,9 @@ pub(crate) async fn task(context: &Context, force: bool) -> Result<Option<State>
         context.engine.stop(&it.container).await?;
     }
     if it.is_live() && context.engine.sleeping().is_none() {
-        context.notifier.warn("the workspace is kept; all other files go with the pod");
+        context
+            .notifier
+            .warn("the workspace is kept; this engine keeps no other file of a stopped sandbox");
     }
     Ok(Some(it.state().0))
 }
@@ -54,6 +56,26 @@ pub(crate) async fn observe(context: &Context, it: &Instance) -> Result<Connecti
         }
     }
     bridge::connect(&*context.engine, it, Role::Observer).await
+}
+
+/// What keeps a running sandbox awake, and how its guest was reached.
+pub(super) async fn activity(context: &Context, it: &Instance) -> Result<(Transport, Activity)> {
+    let connection = observe(context, it).await?;
+    let mut call = Call::start(&connection, &Request::Status, None)?;
+    match call.reply().await? {
+        Reply::Status(activity) => Ok((connection.transport, activity)),
+        _ => Err(call.unexpected()),
+    }
+}
+
+/// Whether it is worth preparing to stop it. Only [`ask_to_stop`] can be sure.
+pub(super) async fn seems_unused(context: &Context, it: &Instance) -> bool {
+    let is_used = |(_, activity): (_, Activity)| activity.clients > 0 || activity.processes > 0;
+    match (it.container.phase, it.kind) {
+        (Phase::Running | Phase::Paused, Kind::Foreign) => false,
+        (Phase::Running, _) => !activity(context, it).await.is_ok_and(is_used),
+        _ => true,
+    }
 }
 
 /// Has the guest stop, if it agrees. It decides, because only it can do so without a gap in

@@ -24,6 +24,17 @@ pub(crate) struct Container {
 }
 
 impl Container {
+    /// Whether it can never run again.
+    pub fn is_going(&self) -> bool {
+        matches!(self.phase, Phase::Dead | Phase::Removing)
+    }
+
+    /// Whether it ran, and was then stopped rather than failed.
+    pub fn was_stopped(&self) -> bool {
+        let has_ended = self.details.as_ref().is_some_and(|details| details.finished.is_some());
+        has_ended && matches!(self.phase, Phase::Exited(Some(0 | KILLED | ENGINE_WENT_DOWN)))
+    }
+
     /// Whether it has stopped since that earlier look, even if someone has woken it again.
     pub fn has_stopped_since(&self, earlier: &Self) -> bool {
         let details = self.details.as_ref().zip(earlier.details.as_ref());
@@ -63,6 +74,8 @@ pub(crate) enum Phase {
     Unsettled,
 }
 
+/// The exit code after `SIGKILL`.
+pub(crate) const KILLED: i32 = 137;
 /// The exit code of a container that was running when its engine or machine went down.
 pub(crate) const ENGINE_WENT_DOWN: i32 = 255;
 

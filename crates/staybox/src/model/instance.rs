@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::model::container::{Container, ENGINE_WENT_DOWN, Phase};
 use crate::model::foreign::{self, Recogniser};
 use crate::model::identity::Identity;
-use crate::model::labels::{ContainerRecord, Record};
+use crate::model::labels::{ContainerRecord, Predecessor, Record};
 
 /// Docker replaces a clean exit code with one of these when a later start fails.
 const FAILED_TO_START: std::ops::RangeInclusive<i32> = 126..=128;
@@ -26,7 +26,8 @@ pub enum State {
     Paused,
     /// It stopped in order. The next open wakes it, unless its retention has run out.
     Asleep,
-    /// It was killed, crashed, never started or was set aside, and is swept soon.
+    /// It was killed, crashed, never started or was set aside. Unless the next open can wake it, it
+    /// is swept soon.
     Orphaned,
     /// Only its workspace is left.
     Removed,
@@ -77,12 +78,21 @@ pub(crate) struct Instance {
 pub(crate) enum Kind {
     Persistent,
     Ephemeral,
-    /// It would not start, and gave up its name at this time.
+    /// It has given up its name to a new container, and gets it back if that one never runs.
+    Outgoing,
+    /// It gave up its name for good at this time, most likely because it would not start.
     SetAside(Option<Timestamp>),
     /// Another tool made it.
     Foreign,
     /// Another tool made it, and it now serves as the task's sandbox.
     Adopted,
+}
+
+const OUTGOING: &str = "-outgoing";
+
+/// There is one such name for a task, so the engine lets one replacement proceed at a time.
+pub(crate) fn outgoing_name(name: &str) -> String {
+    format!("{name}{OUTGOING}")
 }
 
 /// The name that a container gets when it is set aside.
@@ -107,6 +117,7 @@ impl Instance {
         let kind = match container.name.strip_prefix(&record.name)? {
             "" if record.container.as_ref()?.ephemeral => Kind::Ephemeral,
             "" => Kind::Persistent,
+            OUTGOING => Kind::Outgoing,
             suffix => {
                 let seconds: i64 = suffix.strip_prefix("-aside-")?.parse().ok()?;
                 Kind::SetAside(Timestamp::from_second(seconds).ok().filter(|_| seconds > 0))
@@ -126,6 +137,7 @@ impl Instance {
             (_, Kind::SetAside(_)) => orphaned("set aside because it would not start"),
             (Phase::Dead, _) => orphaned("dead"),
             (Phase::Created, _) => orphaned("never started"),
+            (Phase::Exited(_), Kind::Outgoing) => (State::Asleep, "stopped for a replacement"),
             (Phase::Exited(_), Kind::Ephemeral) => orphaned("left over from an ephemeral sandbox"),
             (Phase::Exited(_), Kind::Foreign) => orphaned(foreign::LEFT_BEHIND),
             (Phase::Exited(Some(code)), _) if FAILED_TO_START.contains(&code) => {
@@ -153,6 +165,16 @@ impl Instance {
 
     pub fn host_mount(&self) -> Option<&std::path::Path> {
         self.record.as_ref()?.host_mount.as_deref()
+    }
+
+    /// Whether it may hold somebody's work.
+    pub fn has_run(&self) -> bool {
+        self.container.phase != Phase::Created
+    }
+
+    /// What its label says of `other`, if it was made to replace that one.
+    pub fn predecessor(&self, other: &Self) -> Option<&Predecessor> {
+        self.record.as_ref()?.replaces.as_ref().filter(|it| it.id == other.container.id)
     }
 
     pub fn is_live(&self) -> bool {

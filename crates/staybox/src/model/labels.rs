@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::container::Labels;
@@ -30,6 +31,9 @@ pub(crate) struct Record {
     /// Absent on a workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<ContainerRecord>,
+    /// When a workspace was made, by its maker's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,11 +44,31 @@ pub(crate) struct ContainerRecord {
     pub recipe: Recipe,
     /// The host directory that its guest is run from, if the guest is not uploaded.
     pub host_mount: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Predecessor>,
+}
+
+/// The container that was set aside for this one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Predecessor {
+    pub id: String,
+    /// Whether it is left to the reaper rather than removed.
+    pub keep: bool,
 }
 
 impl Record {
     pub fn new(name: &str, identity: &Identity, container: Option<ContainerRecord>) -> Self {
-        Self { version: VERSION, name: name.to_owned(), identity: identity.clone(), container }
+        Self {
+            version: VERSION,
+            name: name.to_owned(),
+            identity: identity.clone(),
+            container,
+            created: None,
+        }
+    }
+
+    pub fn of_workspace(name: &str, identity: &Identity, created: Timestamp) -> Self {
+        Self { created: Some(created), ..Self::new(name, identity, None) }
     }
 
     pub fn read(labels: &Labels) -> Option<Self> {
@@ -119,8 +143,9 @@ mod tests {
         };
         let container = ContainerRecord {
             ephemeral: true,
-            recipe: Recipe { spec, sticky: [Field::Image].into() },
+            recipe: Recipe { spec, sticky: [Field::Image].into(), retention_seconds: None },
             host_mount: Some("/state".into()),
+            replaces: None,
         };
         let expected = Record::new("n", &identity, Some(container));
         assert_eq!(Record::read(&labelled(json)).as_ref(), Some(&expected));

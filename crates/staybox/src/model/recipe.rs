@@ -13,6 +13,15 @@ use super::spec::{Field, Spec};
 pub(crate) struct Recipe {
     pub spec: Spec,
     pub sticky: BTreeSet<Field>,
+    /// How long it is kept once it has stopped. Absent if 0.1 made it.
+    pub retention_seconds: Option<u64>,
+}
+
+impl Recipe {
+    /// Whether forgetting its flags could give the task more than it was given.
+    pub fn may_confine(&self) -> bool {
+        self.sticky.iter().any(|field| *field != Field::Image)
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -24,21 +33,22 @@ struct Stored {
     /// The later fields. One that is unknown is passed over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     also_sticky: Vec<Value>,
+    retention_seconds: Option<u64>,
 }
 
 impl From<Stored> for Recipe {
-    fn from(Stored { spec, mut sticky, also_sticky }: Stored) -> Self {
+    fn from(Stored { spec, mut sticky, also_sticky, retention_seconds }: Stored) -> Self {
         sticky.extend(also_sticky.iter().filter_map(|field| Field::deserialize(field).ok()));
-        Self { spec, sticky }
+        Self { spec, sticky, retention_seconds }
     }
 }
 
 impl From<Recipe> for Stored {
-    fn from(Recipe { spec, sticky }: Recipe) -> Self {
+    fn from(Recipe { spec, sticky, retention_seconds }: Recipe) -> Self {
         let (sticky, later): (BTreeSet<_>, _) =
             sticky.into_iter().partition(|it| *it <= Field::Gpus);
         let also_sticky = later.iter().flat_map(serde_json::to_value).collect();
-        Self { spec, sticky, also_sticky }
+        Self { spec, sticky, also_sticky, retention_seconds }
     }
 }
 

@@ -2,7 +2,7 @@
 //! a new field needs a default, and no field changes its meaning.
 
 use serde::{Deserialize, Serialize};
-use staybox_protocol::layout::ServeArgs;
+use staybox_protocol::layout::{ServeArgs, WORKSPACE};
 
 /// The image name that stands for the host's own `/usr`.
 pub(crate) const HOST_IMAGE: &str = "host";
@@ -40,6 +40,21 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    /// The mount that takes the place of a workspace of the task's own.
+    pub fn workspace_mount(&self) -> Option<&Mount> {
+        self.mounts.iter().find(|mount| mount.target == WORKSPACE)
+    }
+
+    /// The same for a trial, which does no work, and takes nothing that a running sandbox holds.
+    pub fn for_trial(&self, beside: Option<&Self>) -> Self {
+        let mut spec = Self { on_start: None, ..self.clone() };
+        if let Some(running) = beside {
+            spec.extras.published_ports.retain(|it| !running.extras.published_ports.contains(it));
+            spec.gpus.take_if(|_| running.gpus == self.gpus);
+        }
+        spec
+    }
+
     /// The size of `/dev/shm`. One among the extras wins over the default.
     pub fn shm_size(&self) -> Option<u64> {
         let chosen = self.shm_bytes.filter(|&bytes| bytes != DEFAULT_SHM_BYTES);
@@ -47,7 +62,6 @@ impl Spec {
     }
 
     /// The guest's arguments, as far as they follow from the spec alone.
-    #[allow(dead_code)]
     pub fn serve_args(&self) -> ServeArgs {
         let hosts = std::path::Path::new("/etc/hosts");
         ServeArgs {

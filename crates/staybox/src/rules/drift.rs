@@ -13,8 +13,8 @@ pub(crate) use flags::reset_command;
 
 /// What is asked of a task: the settings, under whatever an earlier flag made stick.
 pub(crate) fn asked(spec: &Spec, flagged: &BTreeSet<Field>, earlier: Option<&Recipe>) -> Recipe {
-    let mut asked = Recipe { spec: spec.clone(), sticky: flagged.clone() };
-    let Some(Recipe { spec: was, sticky }) = earlier else { return asked };
+    let mut asked = Recipe { spec: spec.clone(), sticky: flagged.clone(), ..Recipe::default() };
+    let Some(Recipe { spec: was, sticky, .. }) = earlier else { return asked };
     for &field in sticky.difference(flagged) {
         asked.sticky.insert(field);
         let spec = &mut asked.spec;
@@ -221,7 +221,7 @@ mod tests {
     #[test]
     fn a_flag_sticks_until_another_flag_changes_it() {
         let was = spec(|it| (it.image, it.network) = ("old".into(), "none".into()));
-        let earlier = Recipe { spec: was, sticky: [Field::Image].into() };
+        let earlier = Recipe { spec: was, sticky: [Field::Image].into(), ..Recipe::default() };
         let now = spec(|_| {});
 
         let kept = asked(&now, &BTreeSet::new(), Some(&earlier));

@@ -10,6 +10,8 @@ pub(crate) enum Step<'a> {
     Start(&'a Instance),
     /// It holds the name but can never run again: remove it, unforced.
     Discard(&'a Instance),
+    /// Nothing came of the replacement for which it gave up its name.
+    PutBack(&'a Instance),
     Wait(&'a Instance),
     Create,
 }
@@ -21,6 +23,7 @@ impl<'a> Step<'a> {
             | Self::Unpause(it)
             | Self::Start(it)
             | Self::Discard(it)
+            | Self::PutBack(it)
             | Self::Wait(it) => Some(it),
             Self::Create => None,
         }
@@ -29,7 +32,19 @@ impl<'a> Step<'a> {
 
 /// The next step, and why.
 pub(crate) fn decide(found: &[Instance], can_sleep: bool) -> (Step<'_>, &'static str) {
-    let Some(chosen) = found.iter().filter(|it| is_candidate(it)).max_by_key(|it| rank(it)) else {
+    let chosen = found.iter().filter(|it| is_candidate(it)).max_by_key(|it| rank(it));
+    if let Some(outgoing) =
+        found.iter().find(|it| it.kind == Kind::Outgoing && !it.container.is_going())
+    {
+        match chosen.filter(|it| it.kind == Kind::Persistent) {
+            None => return (Step::PutBack(outgoing), "put it back, since nothing replaced it"),
+            Some(it) if !it.has_run() && it.predecessor(outgoing).is_none() => {
+                return (Step::Discard(it), "remove it, since it took the name of another");
+            }
+            Some(_) => {}
+        }
+    }
+    let Some(chosen) = chosen else {
         return (Step::Create, "create it, since it has no container");
     };
     match chosen.container.phase {
@@ -46,8 +61,7 @@ pub(crate) fn decide(found: &[Instance], can_sleep: bool) -> (Step<'_>, &'static
 
 fn is_candidate(instance: &Instance) -> bool {
     // A foreign one does not hold our name, so there is no need to wait for it to go.
-    let is_going = matches!(instance.container.phase, Phase::Dead | Phase::Removing);
-    instance.kind == Kind::Persistent || (instance.is_reusable() && !is_going)
+    instance.kind == Kind::Persistent || (instance.is_reusable() && !instance.container.is_going())
 }
 
 /// Ours first, then a live one, then the one in use so far, then the newest. The id makes every
@@ -76,7 +90,7 @@ mod tests {
             match decide(&found, sleeps).0 {
                 Step::Attach(it) => prop_assert_eq!(it.container.phase, Phase::Running),
                 Step::Unpause(it) => prop_assert_eq!(it.container.phase, Phase::Paused),
-                Step::Start(it) | Step::Discard(it) | Step::Wait(it) => prop_assert!(!it.is_live()),
+                Step::Start(it) | Step::Discard(it) | Step::PutBack(it) | Step::Wait(it) => prop_assert!(!it.is_live()),
                 Step::Create => prop_assert!(!found.iter().any(|it| it.is_reusable() && it.is_live())),
             }
         }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::container::Phase;
-use crate::model::instance::{Instance, State};
+use crate::model::instance::{Instance, Kind, State};
+use crate::model::recipe::Recipe;
+use crate::settings::Settings;
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(60);
 
@@ -17,7 +19,13 @@ pub(crate) struct Ages {
 }
 
 impl Ages {
-    pub fn new(lifetime: Duration, retention: Duration) -> Self {
+    /// A container has the retention that it was last given, whoever sweeps.
+    pub fn of(settings: &Settings, recipe: Option<&Recipe>) -> Self {
+        let given = recipe.and_then(|it| it.retention_seconds).map(Duration::from_secs);
+        Self::new(settings.lifetime, given.unwrap_or(settings.retention))
+    }
+
+    fn new(lifetime: Duration, retention: Duration) -> Self {
         let orphaned = lifetime.max(SHORTEST_LIFETIME).saturating_mul(2);
         Self { orphaned, asleep: retention.max(orphaned) }
     }
@@ -53,6 +61,15 @@ pub(crate) fn verdict(it: &Instance, now: Timestamp, ages: Ages) -> Verdict {
             return verdict(Action::Keep, why.to_owned());
         }
         State::Asleep => ages.asleep,
+        // However it stopped, it holds what was installed in it, and can be woken.
+        State::Orphaned
+            if matches!(
+                (it.container.phase, it.kind),
+                (Phase::Exited(_), Kind::Persistent | Kind::Adopted)
+            ) =>
+        {
+            ages.asleep
+        }
         State::Orphaned => ages.orphaned,
     };
     let kept_for = span(limit);
@@ -101,7 +118,7 @@ mod tests {
     use crate::model::container::{Container, Details};
     use crate::model::identity::Identity;
     use crate::model::instance::arbitrary::{container, identity, instance, seeded};
-    use crate::model::instance::{Kind, Scope, aside_name};
+    use crate::model::instance::{Scope, aside_name};
     use crate::model::labels::{ContainerRecord, Record};
 
     const DAY: i64 = 86_400;
@@ -188,8 +205,7 @@ mod tests {
 
     #[test]
     fn an_orphan_is_kept_for_twice_the_lifetime_and_at_least_two_minutes() {
-        assert_eq!(removed_at("ours", Phase::Exited(Some(137)), 300, 5_000), 600);
-        assert_eq!(removed_at("ours", Phase::Exited(Some(1)), 5, 5_000), 120);
+        assert_eq!(removed_at("ours", Phase::Dead, 5, 5_000), 120);
         assert_eq!(removed_at("ours", Phase::Dead, 300, 5_000), 600);
     }
 
@@ -198,6 +214,13 @@ mod tests {
         assert_eq!(removed_at("ours", Phase::Exited(Some(0)), 300, 5_000), 5_000);
         assert_eq!(removed_at("ours", Phase::Exited(Some(255)), 300, 5_000), 5_000);
         assert_eq!(removed_at("ours", Phase::Exited(Some(0)), 300, 0), 600);
+    }
+
+    #[test]
+    fn one_that_was_killed_or_is_being_replaced_is_kept_like_a_sleeper() {
+        assert_eq!(removed_at("ours", Phase::Exited(Some(137)), 300, 5_000), 5_000);
+        assert_eq!(removed_at("ours", Phase::Exited(Some(1)), 5, 5_000), 5_000);
+        assert_eq!(removed_at("ours-outgoing", Phase::Exited(Some(0)), 300, 5_000), 5_000);
     }
 
     #[test]

@@ -19,6 +19,7 @@ pub(crate) struct Host {
 pub(super) struct Places {
     pub config_file: PathBuf,
     pub state_directory: PathBuf,
+    pub data_directory: PathBuf,
 }
 
 impl Host {
@@ -62,7 +63,11 @@ impl Host {
         if let Some(home) = home.or_else(|| self.setting("STAYBOX_HOME").map(Path::new)) {
             let home = self.absolute(home, None).map_err(|problem| problem.at("STAYBOX_HOME"))?;
             let config_file = home.join("config.toml");
-            return Ok(Places { config_file, state_directory: home.join("state") });
+            return Ok(Places {
+                config_file,
+                state_directory: home.join("state"),
+                data_directory: home.join("data"),
+            });
         }
         let base = |variable, usual| {
             let chosen = self.setting(variable).map(PathBuf::from);
@@ -71,6 +76,7 @@ impl Host {
         Ok(Places {
             config_file: base("XDG_CONFIG_HOME", ".config").join("staybox/config.toml"),
             state_directory: base("XDG_STATE_HOME", ".local/state").join("staybox"),
+            data_directory: base("XDG_DATA_HOME", ".local/share").join("staybox"),
         })
     }
 

@@ -23,7 +23,9 @@ pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
         env,
         flagged: flags().filter_map(|entry| entry.key.field).collect(),
         lifetime_is_default: sources.is_default("lifetime_seconds"),
+        retention_is_default: sources.is_default("retention_seconds"),
         state_directory: places.state_directory,
+        data_directory: places.data_directory,
         ..draft.settings
     };
     if sources.winner("timeout_seconds").is_none() {

@@ -12,17 +12,23 @@
 //!             handoff.sock
 //! ```
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use staybox_protocol::layout::MOUNTED_GUEST_NAME;
 
+use super::files::{Durability, make_private, replace};
+use crate::base::wait::Backoff;
 use crate::model::identity::{Identity, short_hash};
 use crate::model::recipe::Recipe;
+
+/// How long to queue for a task's lock. After that both go ahead, and the engine decides.
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 const MEMO_VERSION: u32 = 1;
 const SHARED: &str = "shared";
@@ -59,11 +65,14 @@ impl EngineDirectory {
         TaskDirectory(self.0.join(container_name))
     }
 
-    /// The names of the containers that have files here for a sandbox to use.
-    pub fn sharing_containers(&self) -> Vec<String> {
+    /// The names of the containers for which [`TaskDirectory::tidy`] would find work.
+    pub fn untidy_containers(&self) -> Vec<String> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let sharing = entries.filter(|entry| entry.path().join(SHARED).exists());
-        sharing.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+        let untidy = entries.filter(|entry| {
+            let task = TaskDirectory(entry.path());
+            task.0.is_dir() && (task.shared().exists() || !task.memo_file().exists())
+        });
+        untidy.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
     fn sweep_stamp(&self, identity: &Identity) -> PathBuf {
@@ -122,13 +131,29 @@ impl TaskDirectory {
         }
     }
 
+    /// The lock, if it can be had in time.
+    pub async fn lock(&self) -> Option<TaskLock> {
+        let backoff = Backoff::new(LOCK_TIMEOUT);
+        loop {
+            match self.try_lock() {
+                Ok(None) if backoff.pause().await => {}
+                outcome => return outcome.ok().flatten(),
+            }
+        }
+    }
+
+    pub fn memo_time(&self) -> Option<Timestamp> {
+        fs::metadata(self.memo_file()).ok()?.modified().ok()?.try_into().ok()
+    }
+
     pub fn memo(&self) -> Option<Memo> {
         let memo: Memo = serde_json::from_slice(&fs::read(self.memo_file()).ok()?).ok()?;
         (memo.version == MEMO_VERSION).then_some(memo)
     }
 
     pub fn save(&self, memo: &Memo) {
-        let write = || replace(&self.memo_file(), &serde_json::to_vec(memo)?, 0o600);
+        let write =
+            || replace(&self.memo_file(), &serde_json::to_vec(memo)?, 0o600, Durability::Cached);
         if let Err(error) = write() {
             tracing::debug!("cannot write {}: {error}", self.memo_file().display());
         }
@@ -158,21 +183,12 @@ pub(crate) fn share_guest(shared: &Path) -> io::Result<()> {
     if shared.to_str().is_none() {
         return Err(io::Error::other("its path is not UTF-8"));
     }
-    replace(&shared.join(MOUNTED_GUEST_NAME), crate::base::guest_binary::BINARY, 0o755)
-}
-
-fn make_private(directory: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)
-}
-
-/// Writes a file so that nobody can see, or run, half of it.
-fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
-    let directory = path.parent().unwrap_or(path);
-    make_private(directory)?;
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(contents)?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    Ok(file.into_temp_path().persist(path)?)
+    replace(
+        &shared.join(MOUNTED_GUEST_NAME),
+        crate::base::guest_binary::BINARY,
+        0o755,
+        Durability::Cached,
+    )
 }
 
 #[cfg(test)]

@@ -57,7 +57,7 @@ impl Manager {
         let engine = &self.context.engine;
         let usable = async {
             let description = engine.describe().await?;
-            crate::lifecycle::open::check_architecture(&description)?;
+            crate::lifecycle::create::check_architecture(&description)?;
             // A cluster tells anyone its version, so this is what shows that we may use it.
             Ok((description, self.status().await?))
         };

@@ -1,0 +1,63 @@
+//! The name that an open acts on, and what a step towards its guest can come to.
+
+use std::sync::{Mutex, PoisonError};
+
+use staybox_protocol::Role;
+
+use super::context::Context;
+use crate::base::error::{Error, Result};
+use crate::model::identity::random_suffix;
+use crate::model::instance::Instance;
+use crate::store::state_directory::{TaskDirectory, TaskLock};
+use crate::transport::connection::Connection;
+
+pub(super) struct Target<'a> {
+    pub context: &'a Context,
+    pub name: String,
+    pub directory: TaskDirectory,
+    pub role: Role,
+    lock: Mutex<Option<TaskLock>>,
+}
+
+impl<'a> Target<'a> {
+    /// The task's one lasting sandbox.
+    pub fn persistent(context: &'a Context) -> Self {
+        let name = context.settings.identity.container_name();
+        Self::new(context, name, Role::User(context.idle_policy()))
+    }
+
+    /// A sandbox whose name nobody else knows.
+    pub fn ephemeral(context: &'a Context) -> Self {
+        let name = format!("{}-{}", context.settings.identity.container_name(), random_suffix());
+        Self::new(context, name, Role::Owner)
+    }
+
+    fn new(context: &'a Context, name: String, role: Role) -> Self {
+        Self { context, directory: context.state.task(&name), name, role, lock: Mutex::default() }
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        self.role == Role::Owner
+    }
+
+    /// Holds this lock, or none, from now on.
+    pub fn hold(&self, lock: Option<TaskLock>) {
+        *self.lock.lock().unwrap_or_else(PoisonError::into_inner) = lock;
+    }
+}
+
+/// Other processes, on this host or another, act on the same container at the same time. So no
+/// step trusts an earlier look: one that finds things changed says `LookAgain`.
+pub(super) enum Progress {
+    Greeted(Box<Instance>, Connection),
+    /// The reason is the error to give if time runs out.
+    LookAgain(Option<Error>),
+}
+
+pub(super) const LOOK_AGAIN: Result<Progress> = Ok(Progress::LookAgain(None));
+
+impl Progress {
+    pub fn greeted(it: &Instance, connection: Connection) -> Self {
+        Self::Greeted(Box::new(it.clone()), connection)
+    }
+}

@@ -10,6 +10,8 @@ mod abilities;
 mod docker;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
+#[cfg(test)]
+pub(crate) mod memory;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -133,7 +135,7 @@ pub(crate) trait Engine: Send + Sync {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Description {
     /// Such as `Docker 20.10.24`.
     pub product: String,

@@ -17,4 +17,6 @@ mod reconcile;
 mod remember;
 mod start;
 mod target;
+#[cfg(test)]
+mod tests;
 mod trial;

@@ -23,6 +23,8 @@ pub struct Routes {
     pub open: BTreeMap<u32, Route>,
     /// Ids only rise, which tells a late frame for a closed stream from an invented one.
     pub last_id: u32,
+    /// The streams up to this id were given up, on a connection that went on.
+    pub abandoned: u32,
 }
 
 pub struct Connection {

@@ -185,6 +185,15 @@ impl Opener {
         (routes.open.len(), routes.last_id)
     }
 
+    /// Fails every open stream as [`WireError::Silent`], and keeps the connection.
+    pub fn abandon_streams(&self) {
+        let mut routes = self.0.routes();
+        routes.abandoned = routes.last_id;
+        let open: Vec<_> = routes.open.keys().copied().collect();
+        drop(routes);
+        open.into_iter().for_each(|id| self.0.close_stream(id));
+    }
+
     /// Ends the connection and all of its streams.
     pub fn end(&self, reason: WireError) {
         self.0.end(reason);

@@ -117,7 +117,11 @@ impl Sender {
         let frame = Frame { stream: *id, kind, payload };
         loop {
             flow.wait_until(|it| it.closed.load(SeqCst) || it.may_send.load(SeqCst) > 0).await;
-            let slot = connection.queue_slot().await?;
+            let slot = tokio::select! {
+                biased;
+                slot = connection.queue_slot() => slot?,
+                () = self.closed() => return Err(Closed),
+            };
             // A clone of this sender may have spent the credit in the meantime. Spending and
             // queueing under one lock keeps the frame that overdraws behind the others.
             let _order = connection.send_order();
@@ -162,9 +166,12 @@ impl Inbox {
         }
     }
 
-    /// Why the connection ended, if it has.
+    /// Why the connection ended or gave this stream up, if it has.
     pub fn connection_error(&self) -> Option<WireError> {
-        self.handle.connection.error()
+        let Handle { id, connection, .. } = &*self.handle;
+        connection
+            .error()
+            .or_else(|| (*id <= connection.routes().abandoned).then_some(WireError::Silent))
     }
 }
 

@@ -12,6 +12,7 @@ mod mounts;
 mod opening;
 mod ports;
 mod process_trees;
+mod replacing;
 mod sessions;
 mod sleep_and_sweep;
 mod terminal;

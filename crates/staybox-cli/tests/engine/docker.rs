@@ -15,6 +15,8 @@ mod mcp;
 mod misbehaving_guest;
 mod private_engine;
 mod private_registry;
+mod remembering;
+mod replacing;
 mod stopping;
 mod sweeps;
 mod switches;

@@ -19,6 +19,7 @@ mod discovery;
 mod exec;
 mod host_image;
 mod info;
+mod network;
 mod observe;
 mod options;
 mod pull;
@@ -107,6 +108,10 @@ impl Engine for Docker {
         self.is_a_guess
     }
 
+    fn local_name(&self) -> Option<&str> {
+        Some(self.address()).filter(|address| address.starts_with("unix://"))
+    }
+
     async fn describe(&self) -> Result<Description> {
         Ok(self.facts().await?.description.clone())
     }
@@ -149,7 +154,13 @@ impl Engine for Docker {
     }
 
     async fn start(&self, container: &Container, _: &Notifier) -> Result<Start> {
-        let reply = self.client.call(act(container, "start")).await?;
+        let mut reply = self.client.call(act(container, "start")).await?;
+        if reply.says(&["network"])
+            && reply.says(&["not found"])
+            && self.rejoin_network(container).await?
+        {
+            reply = self.client.call(act(container, "start")).await?;
+        }
         if reply.is_ok() {
             return Ok(Start::Started);
         }

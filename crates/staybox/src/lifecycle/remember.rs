@@ -90,8 +90,7 @@ pub(super) async fn before_removal(
         };
         (record.container, record.recipe) = (earlier.container, earlier.recipe);
     }
-    record.pending = pending;
-    save(context, it, record).await
+    save(context, it, record.with_pending(pending)).await
 }
 
 /// Fails only if flags that may confine the task are then kept nowhere.
@@ -141,13 +140,9 @@ async fn update_note(
 }
 
 /// Gives up what was left to do of a replacement.
-pub(super) fn abandon(context: &Context) {
+pub(super) fn abandon(context: &Context) -> Result<()> {
     let file = context.task_file(&context.settings.identity.container_name());
-    if let Ok(Some(mut record)) = file.read()
-        && record.pending.take().is_some()
-    {
-        let _ = file.write(&record);
-    }
+    file.read()?.map_or(Ok(()), |record| file.write(&record.with_pending(None)))
 }
 
 /// Forgets the task's flags. Its engine is forgotten only along with its workspace.

@@ -146,8 +146,7 @@ impl Replacement {
             remove::leftovers(target.context, true).await?;
             self.must_purge = false;
         }
-        // A recipe that cannot be made must not be what every later open tries.
-        create(target, self.order(None)).await.inspect_err(|_| remember::abandon(target.context))
+        create(target, self.order(None)).await
     }
 
     fn order(&self, replaces: Option<Predecessor>) -> Order<'_> {

@@ -47,6 +47,10 @@ impl TaskRecord {
         Self { version: VERSION, saved, engine: None, container, recipe, pending: None }
     }
 
+    pub fn with_pending(self, pending: Option<Pending>) -> Self {
+        Self { pending, ..self }
+    }
+
     pub fn parse(json: &[u8]) -> Option<Self> {
         serde_json::from_slice(json).ok().filter(|record: &Self| record.version == VERSION)
     }

@@ -97,7 +97,7 @@ impl Connection {
         let usage = Arc::new(Usage(Mutex::new(Leases { held: 0, last_returned: greeted })));
         let (opener, driver) = host_end(pipe.reader, pipe.writer);
         let (still_driving, driving) = watch::channel(());
-        let watch = keep_watch(opener.clone(), usage.clone(), keep_unused(role));
+        let watch = keep_watch(opener.clone(), usage.clone(), role);
         tokio::spawn(async move {
             tokio::select! {
                 biased;
@@ -151,7 +151,8 @@ fn keep_unused(role: Role) -> Duration {
 
 /// Ends a connection that nobody uses, so that a forgotten handle lets its sandbox sleep, or
 /// one on which a call waits for a guest that has gone silent.
-async fn keep_watch(opener: Opener, usage: Arc<Usage>, keep_unused: Duration) {
+async fn keep_watch(opener: Opener, usage: Arc<Usage>, role: Role) {
+    let keep_unused = keep_unused(role);
     let tick = TICK.min(keep_unused / 2);
     // Counted in ticks, so that the time for which this process was suspended is not blamed.
     let mut silence = Duration::ZERO;
@@ -169,8 +170,11 @@ async fn keep_watch(opener: Opener, usage: Arc<Usage>, keep_unused: Duration) {
         } else {
             silence + tick
         };
-        if silence >= DEADLINE {
-            return opener.end(WireError::Silent);
+        match role {
+            _ if silence < DEADLINE => {}
+            // The end of an owner's connection would be the end of its sandbox.
+            Role::Owner => opener.abandon_streams(),
+            _ => return opener.end(WireError::Silent),
         }
         if silence >= TICK {
             // The pong is noticed as a frame heard.

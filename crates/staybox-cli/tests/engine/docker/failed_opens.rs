@@ -139,9 +139,9 @@ async fn calls_that_wait_for_one_heal_share_its_failure() {
 #[test]
 fn a_missing_mount_does_not_cost_a_sleeper_its_container() {
     let fx = fixture();
-    let source = fx.home().join("data");
+    let source = fx.home().join("source");
     std::fs::create_dir(&source).unwrap();
-    fx.staybox(["run", "-v", "data:/data", "-c", "echo installed > /tmp/package"]).succeeds();
+    fx.staybox(["run", "-v", "source:/data", "-c", "echo installed > /tmp/package"]).succeeds();
     fx.staybox(["stop"]).succeeds();
 
     std::fs::remove_dir(&source).unwrap();

@@ -155,7 +155,8 @@ fn ages_are_right_when_the_engines_clock_is_hours_from_ours() {
         };
         let status = skewed(&["status", "--json"]);
         assert_eq!(status["state"], "orphaned");
-        assert!((300..=600).contains(&status["swept_in_seconds"].as_u64().unwrap()), "{status}");
+        let age = 7 * 86_400 - status["swept_in_seconds"].as_u64().unwrap();
+        assert!(age <= 300, "{status}");
         assert_eq!(skewed(&["reap", "--json"])["removed"], serde_json::json!([]));
     }
 }

@@ -1,11 +1,9 @@
 //! What can be told of a spec before a container is made from it.
 
-use hyper::StatusCode;
 use serde_json::json;
 
-use super::client::{Request, escape};
-use super::{Docker, config, options};
-use crate::base::error::{Error, ErrorKind, Result, printable};
+use super::{Docker, config, network, options};
+use crate::base::error::Result;
 use crate::model::spec::{DEFAULT_NETWORK, HOST_IMAGE, NO_NETWORK, Spec};
 
 /// What `network` can be besides a network's name. Some take an argument after a colon.
@@ -31,19 +29,8 @@ impl Docker {
         }
         let mode = spec.network.split(':').next().unwrap_or_default();
         if !NETWORK_MODES.contains(&mode) && !self.has_network(&spec.network).await? {
-            let message = format!("there is no network {}", printable(&spec.network));
-            return Err(Error::new(ErrorKind::Engine, message)
-                .with_hint("`docker network ls` lists the engine's networks"));
+            return Err(network::missing(&spec.network));
         }
         Ok(())
-    }
-
-    pub(super) async fn has_network(&self, name: &str) -> Result<bool> {
-        let reply = self.client.call(Request::get(format!("/networks/{}", escape(name)))).await?;
-        match reply.status {
-            StatusCode::NOT_FOUND => Ok(false),
-            _ if reply.is_ok() => Ok(true),
-            _ => Err(reply.error(&format!("inspect the network {name}"))),
-        }
     }
 }

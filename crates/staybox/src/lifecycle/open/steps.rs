@@ -260,7 +260,17 @@ impl Steps<'_> {
                 // The caller's own settings are then held against it, as against any container.
                 let progress = plan.create(target).await;
                 self.replacement = None;
-                progress.and(LOOK_AGAIN)
+                match progress {
+                    // A recipe that cannot be made must not be what every later open tries.
+                    Err(error) if error.kind() != ErrorKind::EngineUnreachable => {
+                        remember::abandon(context)?;
+                        context
+                            .notifier
+                            .warn(format!("an earlier reset is given up: {}", error.with_cause()));
+                        LOOK_AGAIN
+                    }
+                    progress => progress.and(LOOK_AGAIN),
+                }
             }
             Some(plan) => plan.create(target).await,
             None => {

@@ -11,6 +11,7 @@ mod hermes;
 mod host;
 mod kind;
 mod mount;
+mod pasted;
 mod problem;
 mod resolve;
 mod rewrite;

@@ -30,7 +30,7 @@ pub(crate) fn short_hash(parts: &[&str], bytes: usize) -> String {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
     }
-    hasher.finalize().iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hasher.finalize()[..bytes])
 }
 
 /// A reminder of `name` that fits in a DNS label.

@@ -9,8 +9,8 @@ use toml_edit::{Document, Item, TableLike};
 
 use super::entry::{Entry, Origin};
 use super::problem::invalid;
-use super::table;
 use super::text_file::{TextFile, line_at};
+use super::{pasted, table};
 use crate::base::error::Result;
 
 /// The version of the file's format. A file that gives none is taken to have this one.
@@ -67,10 +67,13 @@ pub(super) fn parse<'a>(text: &'a str, path: &Path) -> Result<Document<&'a str>>
         let written = text.lines().nth(line - 1).unwrap_or_default();
         let key = written.split_once('=').and_then(|(name, _)| table::find(name.trim()));
         let at_key = key.map(|key| format!(" (`{}`)", key.name)).unwrap_or_default();
-        invalid(
-            format!("line {line}{at_key} of {} is not TOML: {}", path.display(), error.message()),
-            syntax_hint(written),
-        )
+        let place = format!("line {line}{at_key} of {}", path.display());
+        match pasted::problem(written) {
+            Some(problem) => invalid(format!("{place} {}", problem.what), problem.hint),
+            None => {
+                invalid(format!("{place} is not TOML: {}", error.message()), syntax_hint(written))
+            }
+        }
     })?;
     let number = |item: &Item| item.as_integer().or_else(|| item.as_str()?.parse().ok());
     match document.get("version").map(number) {
@@ -87,9 +90,7 @@ pub(super) fn parse<'a>(text: &'a str, path: &Path) -> Result<Document<&'a str>>
 }
 
 fn syntax_hint(line: &str) -> &'static str {
-    if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
-        "the line has a non-breaking space or a curly quote: type a plain one"
-    } else if line.contains('\r') {
+    if line.contains('\r') {
         "end lines with LF or CRLF"
     } else if line.trim_end().ends_with('=') || line.trim_end().ends_with("null") {
         "TOML has no null: remove the line to get the default"

@@ -4,9 +4,9 @@
 
 use std::path::Path;
 
-use super::Variable;
-use super::problem::invalid;
+use super::problem::{Problem, invalid};
 use super::text_file::TextFile;
+use super::{Variable, pasted};
 use crate::base::error::Result;
 
 /// A name, and its value unless the name stands alone.
@@ -20,15 +20,18 @@ pub(super) struct BadLine {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Variable>> {
-    parse(&TextFile::read(path)?.text)
+    let text = TextFile::read(path)?.text;
+    parse(&text)
         .into_iter()
         .map(|line| match line {
             Ok((name, Some(value))) => Ok(Variable::Set(name.into(), value.into())),
             Ok((name, None)) => Ok(Variable::Forward(name.into())),
-            Err(BadLine { number, what }) => Err(invalid(
-                format!("line {number} of {} {what}", path.display()),
-                "write NAME=VALUE, with the whole value in quotes or none of it",
-            )),
+            Err(BadLine { number, what }) => {
+                let hint = "write NAME=VALUE, with the whole value in quotes or none of it";
+                let pasted = text.lines().nth(number - 1).and_then(pasted::problem);
+                let Problem { what, hint } = pasted.unwrap_or_else(|| Problem::new(what, hint));
+                Err(invalid(format!("line {number} of {} {what}", path.display()), hint))
+            }
         })
         .collect()
 }
@@ -62,8 +65,12 @@ fn is_blank(line: &str) -> bool {
     line.trim_start().chars().next().is_none_or(|first| first == '#')
 }
 
+fn is_space(character: char) -> bool {
+    matches!(character, ' ' | '\t' | '\u{a0}')
+}
+
 fn without_comment(text: &str) -> &str {
-    let comment = text.match_indices('#').find(|(at, _)| text[..*at].ends_with([' ', '\t']));
+    let comment = text.match_indices('#').find(|(at, _)| text[..*at].ends_with(is_space));
     comment.map_or(text, |(at, _)| &text[..at]).trim()
 }
 
@@ -79,7 +86,7 @@ fn assignment(text: &str) -> Result<(Assignment, &str), &'static str> {
     let Some((_, value)) = text.split_once('=').filter(|_| has_value) else {
         return Ok(((name, None), next));
     };
-    let mut characters = value.trim_start_matches([' ', '\t']).chars();
+    let mut characters = value.trim_start_matches(is_space).chars();
     let (value, next) = match characters.next() {
         Some(quote @ ('"' | '\'')) => quoted(characters.as_str(), quote)?,
         _ => (without_comment(first_line(value).0).to_owned(), next),

@@ -4,25 +4,19 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
 use super::problem::invalid;
 use crate::base::error::{Error, Result, printable};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Encoding {
-    #[default]
-    Utf8,
-    Utf8WithMark,
-    Utf16Le,
-    Utf16Be,
-}
-
 #[derive(Default)]
 pub(super) struct TextFile {
     /// Without its byte order mark, and with its own line endings.
     pub text: String,
-    encoding: Encoding,
+    /// The encoding that its byte order mark names, if it has one.
+    mark: Option<&'static Encoding>,
 }
 
 impl TextFile {
@@ -39,11 +33,11 @@ impl TextFile {
         }
     }
 
-    /// The same, but text that is not Unicode is taken for Latin-1.
+    /// The same, but text that is not Unicode is taken for Latin-1, as Hermes takes it.
     pub fn read_any_text(path: &Path) -> Result<String> {
         Self::read_if_present(path).map(|file| file.text).or_else(|error| match read_bytes(path) {
             Ok(bytes) if bytes.len() as u64 <= MAX_BYTES && !bytes.contains(&0) => {
-                Ok(bytes.into_iter().map(char::from).collect())
+                Ok(encoding_rs::mem::decode_latin1(&bytes).into_owned())
             }
             _ => Err(error),
         })
@@ -51,12 +45,12 @@ impl TextFile {
 
     /// `text`, in the encoding that this file has.
     pub fn encode(&self, text: &str, path: &Path) -> Result<Vec<u8>> {
-        let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
-        let bytes: Vec<u8> = match self.encoding {
-            Encoding::Utf8 => text.into(),
-            Encoding::Utf8WithMark => format!("\u{feff}{text}").into(),
-            Encoding::Utf16Le => units().flat_map(u16::to_le_bytes).collect(),
-            Encoding::Utf16Be => units().flat_map(u16::to_be_bytes).collect(),
+        let text = format!("{}{text}", if self.mark.is_some() { "\u{feff}" } else { "" });
+        // `encoding_rs` writes no UTF-16.
+        let bytes: Vec<u8> = match self.mark {
+            Some(it) if it == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Some(it) if it == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            _ => text.into(),
         };
         if bytes.len() as u64 > MAX_BYTES {
             let message = format!("{} would be over the limit of 1 MiB", path.display());
@@ -69,18 +63,13 @@ impl TextFile {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(too_large(path));
         }
-        let (encoding, text) = match &bytes[..] {
-            [0xff, 0xfe, rest @ ..] => (Encoding::Utf16Le, utf16(rest, u16::from_le_bytes)),
-            [0xfe, 0xff, rest @ ..] => (Encoding::Utf16Be, utf16(rest, u16::from_be_bytes)),
-            [0xef, 0xbb, 0xbf, rest @ ..] => {
-                (Encoding::Utf8WithMark, String::from_utf8(rest.to_vec()).ok())
+        let mark = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
+        let cause = match UTF_8.decode(&bytes) {
+            (_, _, true) => "is neither UTF-8 nor UTF-16 text",
+            (text, ..) if text.contains('\0') => {
+                "holds NUL bytes, as UTF-16 with no byte order mark does"
             }
-            _ => (Encoding::Utf8, String::from_utf8(bytes).ok()),
-        };
-        let cause = match text {
-            Some(text) if !text.contains('\0') => return Ok(Self { text, encoding }),
-            Some(_) => "holds NUL bytes, as UTF-16 with no byte order mark does",
-            None => "is neither UTF-8 nor UTF-16 text",
+            (text, ..) => return Ok(Self { text: text.into_owned(), mark }),
         };
         Err(invalid(format!("{} {cause}", path.display()), "save it as UTF-8"))
     }
@@ -91,11 +80,6 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
     file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 fn is_missing(error: &io::Error) -> bool {

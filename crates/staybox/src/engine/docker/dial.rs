@@ -55,8 +55,10 @@ pub(super) async fn dial(endpoint: &Endpoint) -> io::Result<(Stream, Option<Peer
             ssh.args(port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
             ssh.args(["--", unbracketed(host), "docker"]);
             // A shell on the far side reads this.
-            let quoted = socket.as_ref().map(|socket| socket.replace('\'', r"'\''"));
-            ssh.args(quoted.map(|socket| format!("--host='unix://{socket}'")));
+            if let Some(socket) = socket {
+                let host = format!("unix://{socket}");
+                ssh.arg(format!("--host={}", shlex::try_quote(&host).map_err(io::Error::other)?));
+            }
             ssh.args(["system", "dial-stdio"]);
             Ok((Box::new(Tunnel::spawn(ssh)?), None))
         }

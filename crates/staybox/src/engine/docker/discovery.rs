@@ -105,7 +105,7 @@ fn configured(env: Env) -> Result<Option<Endpoint>> {
 }
 
 fn context(name: &str, contexts: &Path, env: Env) -> Result<Endpoint> {
-    let id = hex(&Sha256::digest(name));
+    let id = hex::encode(Sha256::digest(name));
     let meta = read::<Value>(&contexts.join("meta").join(&id).join("meta.json"))?;
     let Some(url) = meta.as_ref().and_then(|meta| meta["Endpoints"]["docker"]["Host"].as_str())
     else {
@@ -115,10 +115,6 @@ fn context(name: &str, contexts: &Path, env: Env) -> Result<Endpoint> {
     };
     let certificates = Some(contexts.join("tls").join(&id).join("docker")).filter(|it| it.exists());
     parse(url, &format!("the Docker context {name:?}"), certificates, env)
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// One of the `docker` command's JSON files. As for that command, one that is missing, empty or

@@ -8,7 +8,6 @@ use sha2::{Digest, Sha256};
 
 use super::archive::Archive;
 use super::client::{Client, Request};
-use super::discovery::hex;
 use crate::base::error::Result;
 use crate::model::spec::HOST_IMAGE;
 
@@ -77,7 +76,7 @@ impl HostImage {
             other => other,
         };
         let path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-        let digest = format!("sha256:{}", hex(&Sha256::digest(&layer)));
+        let digest = format!("sha256:{}", hex::encode(Sha256::digest(&layer)));
         let config = json!({
             "architecture": architecture,
             "os": "linux",
@@ -87,7 +86,7 @@ impl HostImage {
             "rootfs": { "type": "layers", "diff_ids": [digest] },
         })
         .to_string();
-        let reference = format!("{REPOSITORY}:{}", hex(&Sha256::digest(&config)[..6]));
+        let reference = format!("{REPOSITORY}:{}", hex::encode(&Sha256::digest(&config)[..6]));
         Ok(Self { reference, shared_paths, layer, config })
     }
 

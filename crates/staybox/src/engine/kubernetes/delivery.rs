@@ -34,7 +34,7 @@ const PART_BYTES: usize = 960 << 10;
 pub(super) static ID: LazyLock<String> = LazyLock::new(|| {
     let hash = Sha256::new().chain_update(guest_binary::ID).chain_update(LOADER);
     let hash = hash.chain_update((PART_BYTES as u64).to_le_bytes()).finalize();
-    hash.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hash[..8])
 });
 
 /// The names of the ConfigMaps.

@@ -2,6 +2,7 @@
 
 use staybox_protocol::layout::WORKSPACE;
 
+use crate::base::error::printable;
 use crate::model::foreign;
 use crate::model::spec::{Field, Mount, Spec};
 use crate::settings::Settings;
@@ -103,7 +104,7 @@ pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> 
         };
         words.extend(values.iter().map(|value| flag(name(field), value)));
     }
-    crate::base::error::printable(&words.join(" "))
+    words.join(" ")
 }
 
 /// A flag and its value, as a shell has to be given them.
@@ -113,10 +114,6 @@ fn flag(name: &str, value: &str) -> String {
         return format!("--{name}");
     }
     let separator = if is_switch || value.starts_with('-') { '=' } else { ' ' };
-    if !value.is_empty()
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || "@%+=:,./_-".contains(c))
-    {
-        return format!("--{name}{separator}{value}");
-    }
-    format!("--{name}{separator}'{}'", value.replace('\'', r"'\''"))
+    // Only a NUL cannot be quoted, and that is escaped.
+    format!("--{name}{separator}{}", shlex::try_quote(&printable(value)).unwrap_or_default())
 }

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::settings::pasted;
 use crate::settings::problem::invalid;
 use crate::settings::text_file::{TextFile, line_ending};
 
@@ -28,14 +29,29 @@ impl Config {
     }
 
     fn parse(text: &str, path: &Path) -> Result<Self> {
+        // Indented with non-breaking spaces, the keys would be valid, but outside their section.
+        let mut lines = (1..).zip(text.lines()).skip_while(|it| !it.1.starts_with("terminal:"));
+        let is_within =
+            |it: &(usize, &str)| it.1.chars().take(1).all(|it| it.is_whitespace() || it == '#');
+        if let Some(error) =
+            pasted_in(lines.next().into_iter().chain(lines.take_while(is_within)), path)
+        {
+            return Err(error);
+        }
         // The parser's own report could quote the file, which holds API keys.
         let config =
             parse::<Option<Self>>(text).map(Option::unwrap_or_default).map_err(|error| {
                 let place = error.location().map(|it| format!(" at line {}", it.line()));
-                invalid(
-                    format!("{} is not valid YAML{}", path.display(), place.unwrap_or_default()),
-                    "check the quotes and the indentation there, which must be of spaces",
-                )
+                pasted_in((1..).zip(text.lines()), path).unwrap_or_else(|| {
+                    invalid(
+                        format!(
+                            "{} is not valid YAML{}",
+                            path.display(),
+                            place.unwrap_or_default()
+                        ),
+                        "check the quotes and the indentation there, which must be of spaces",
+                    )
+                })
             })?;
         if !config.terminal.is_object() && !config.terminal.is_null() {
             return Err(invalid(
@@ -45,6 +61,15 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+/// The parser may stumble many lines after the cause.
+fn pasted_in<'a>(mut lines: impl Iterator<Item = (usize, &'a str)>, path: &Path) -> Option<Error> {
+    // An indented fence may be part of a prompt.
+    let is_fence = |line: &str| !line.starts_with(' ') && pasted::is_fence(line);
+    let (number, line) = lines.find(|(_, it)| is_fence(it) || pasted::has_unusual_layout(it))?;
+    let problem = pasted::problem(line)?;
+    Some(invalid(format!("line {number} of {} {}", path.display(), problem.what), problem.hint))
 }
 
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Box<serde_saphyr::Error>> {

@@ -10,7 +10,7 @@ fn found(choice: Option<&str>, variables: &[(&str, &str)]) -> Result<Endpoint> {
 }
 
 fn add_context(config: &Path, name: &str, url: &str) -> String {
-    let id = hex(&Sha256::digest(name));
+    let id = hex::encode(Sha256::digest(name));
     let directory = config.join("contexts/meta").join(&id);
     fs::create_dir_all(&directory).unwrap();
     let meta = serde_json::json!({ "Name": name, "Endpoints": { "docker": { "Host": url } } });

@@ -17,18 +17,25 @@ mod services;
 mod session;
 mod sys;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use staybox_protocol::layout::{BRIDGE, Mode, SERVE, ServeArgs};
 
 use crate::server::{adopted, bridge, serve};
+use crate::services::sudo;
 use crate::sys::{arguments, memory, socket};
 
 /// Runs the guest.
 pub fn main() -> ExitCode {
-    let args: Vec<_> = std::env::args_os().skip(1).collect();
-    let mut args = args.iter().filter_map(|arg| arg.to_str());
+    let args: Vec<_> = std::env::args_os().collect();
+    let is_sudo = |arg: &OsString| Path::new(arg).ends_with(sudo::NAME);
+    if let Some(place) = args.iter().take(2).position(is_sudo) {
+        return sudo::main(args[place + 1..].to_vec());
+    }
+    let mut args = args.iter().skip(1).filter_map(|arg| arg.to_str());
     let outcome = match (args.next(), ServeArgs::parse(args)) {
         (Some(BRIDGE), _) => bridge::run(|| Ok(())),
         (Some(SERVE), args) if args.mode == Mode::Adopted => {

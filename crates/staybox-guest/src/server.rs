@@ -7,3 +7,4 @@ mod guest;
 mod link;
 mod probe;
 pub mod serve;
+mod start;

@@ -5,3 +5,4 @@ pub mod jobs;
 pub mod port;
 pub mod run;
 pub mod status;
+pub mod sudo;

@@ -1,10 +1,12 @@
 //! What is asked and answered on a stream.
 
+mod caller;
 mod command;
 mod file;
 mod job;
 mod status;
 
+pub use caller::*;
 pub use command::*;
 pub use file::*;
 pub use job::*;
@@ -37,6 +39,8 @@ pub enum Request {
     /// Connects to this TCP port on the sandbox's loopback. Answered by [`Reply::Started`]; then
     /// data flows both ways, and an end of data is a half-close.
     Connect(u16),
+    /// Any other request, done as this caller would have it. Since version 2.
+    For(Caller, Box<Request>),
 }
 
 /// The condition of a [`Request::Stop`].

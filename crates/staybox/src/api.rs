@@ -1,6 +1,7 @@
 //! The public handles.
 
 pub(crate) mod builder;
+mod caller;
 pub(crate) mod command;
 pub(crate) mod files;
 pub(crate) mod jobs;

@@ -12,6 +12,7 @@ pub(crate) mod status;
 pub(crate) mod stop;
 
 mod attach;
+mod mount_points;
 mod mounts;
 mod reconcile;
 mod remember;

@@ -65,6 +65,8 @@ pub(crate) enum Variable {
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub identity: Identity,
+    /// The caller's, whoever the owner is.
+    pub login_name: String,
     /// A URL, `docker`, `podman` or `kubernetes`; found automatically if absent.
     pub engine: Option<String>,
     pub kubernetes: KubernetesSettings,

@@ -42,9 +42,12 @@ _DEFAULT_TIMEOUT = 180
 _INTERRUPT_POLL_SECONDS = 0.05
 _LOGIN_TIMEOUT = 30
 _FAILED, _INTERRUPTED = 125, 130
-# Hermes's commands see what a login shell sets up.
+# Hermes's commands see what a login shell sets up. `login` brings its variables, and this its
+# functions. Debian's /etc/profile would take the image's programs out of PATH.
 _LOGIN = """
+__path=$PATH
 [ ! -r /etc/profile ] || . /etc/profile
+PATH=$__path:$PATH; unset __path
 for profile in ~/.bash_profile ~/.bash_login ~/.profile; do
   if [ -r "$profile" ]; then . "$profile"; break; fi
 done

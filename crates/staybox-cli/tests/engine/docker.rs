@@ -10,6 +10,7 @@ mod extras;
 mod failed_opens;
 mod files;
 mod killed_helpers;
+mod machine;
 mod managing;
 mod mcp;
 mod misbehaving_guest;

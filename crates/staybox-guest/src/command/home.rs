@@ -14,13 +14,17 @@ const NO_HOME: &str = "/nonexistent";
 /// The user's `HOME`: the image's, the account's, or one made for the purpose, whichever is the
 /// first that the user can write to.
 pub fn home(user: &User, from_image: Option<&str>) -> String {
-    let mut known = from_image.into_iter().chain(user.home.as_deref());
     if user.uid == 0 {
-        return known.next().unwrap_or("/root").to_owned();
+        return from_image.or(user.home.as_deref()).unwrap_or("/root").to_owned();
     }
-    let spare = format!("/home/{}", user.uid);
-    let mut candidates = known.filter(|&it| it != NO_HOME).chain([spare.as_str()]);
-    candidates.find(|path| provide(user, path)).unwrap_or("/tmp").to_owned()
+    let found = candidates(user, from_image).into_iter().find(|path| provide(user, path));
+    found.unwrap_or_else(|| "/tmp".to_owned())
+}
+
+/// Every place in which the user's home may be.
+pub fn candidates(user: &User, from_image: Option<&str>) -> Vec<String> {
+    let known = from_image.into_iter().chain(user.home.as_deref()).filter(|&it| it != NO_HOME);
+    known.map(str::to_owned).chain([format!("/home/{}", user.uid)]).collect()
 }
 
 /// Makes the directory if it is missing, and says whether the user can write to it.

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::{Access, MemfdFlags, access, memfd_create};
-use staybox_protocol::layout::WORKSPACE;
-use staybox_protocol::{Command, Failure, FailureKind, Program};
+use staybox_protocol::{Caller, Command, Failure, FailureKind, Program};
 use tokio::time::Instant;
 
 use super::defaults::{DEFAULT_PATH, Defaults, Environment};
+use super::profile::Logins;
 use super::running::Running;
 use super::stdio::Stdio;
 use crate::process::{Helpers, Plan, ProcessTree};
@@ -29,16 +29,19 @@ pub struct Launcher {
     pub defaults: Defaults,
     pub helpers: &'static Helpers,
     pub oom_kills: OomKills,
+    pub logins: Logins,
 }
 
 /// A command that is ready to start. Its parts may still be changed.
 pub struct Launch {
-    launcher: &'static Launcher,
+    pub launcher: &'static Launcher,
     /// Its `user`, `directory` and `env` have been worked into the fields below.
     pub command: Command,
     pub user: User,
     pub directory: PathBuf,
     pub env: Environment,
+    /// Whether a login shell's variables were asked for.
+    pub(super) is_logged_in: bool,
     /// What the program gets as descriptors 3, 4 and so on. Four at most.
     descriptors: Vec<OwnedFd>,
     pub frame: Frame,
@@ -52,11 +55,14 @@ pub struct Frame {
 }
 
 impl Launch {
-    pub fn new(launcher: &'static Launcher, command: Command) -> Result<Self, Failure> {
-        let user = launcher.defaults.user(command.user.as_deref())?;
+    pub fn new(
+        launcher: &'static Launcher,
+        command: Command,
+        caller: &Caller,
+    ) -> Result<Self, Failure> {
+        let (user, mut env) = launcher.defaults.settle(&command, caller)?;
         let directory = OsStr::from_bytes(command.directory.as_deref().unwrap_or_default());
-        let directory = Path::new(WORKSPACE).join(directory).components().collect();
-        let mut env = launcher.defaults.environment(&command, &user);
+        let directory = launcher.defaults.workdir.join(directory).components().collect();
         env.extend(command.env.iter().cloned());
         Ok(Self {
             launcher,
@@ -64,9 +70,14 @@ impl Launch {
             user,
             directory,
             env,
+            is_logged_in: false,
             descriptors: Vec::new(),
             frame: Frame::default(),
         })
+    }
+
+    pub fn home(&self) -> PathBuf {
+        OsStr::from_bytes(self.env.get(&b"HOME"[..]).map_or(b"/", |it| it)).into()
     }
 
     /// The shell that runs scripts.
@@ -101,7 +112,7 @@ impl Launch {
         Ok((Running { tree, deadline, oom_kills, earlier_oom_kills }, stdio))
     }
 
-    fn plan(&mut self) -> Result<Plan, Failure> {
+    pub fn plan(&mut self) -> Result<Plan, Failure> {
         let (paths, args) = match std::mem::replace(&mut self.command.program, Program::Shell) {
             Program::Argv(args) => (self.candidates(&args)?, args),
             Program::Shell => {
@@ -123,6 +134,7 @@ impl Launch {
             env: c_strings(env)?,
             directory: c_string(directory)?,
             user: self.user.clone(),
+            inherits_directory: false,
             terminal: self.command.terminal.is_some(),
         })
     }
@@ -170,7 +182,7 @@ impl Launch {
 pub struct Shell {
     /// `bash` or `sh`.
     pub name: &'static str,
-    path: PathBuf,
+    pub(super) path: PathBuf,
 }
 
 fn search(path: &[u8], name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {

@@ -105,7 +105,7 @@ impl Stdio {
 }
 
 /// The master and the slave.
-fn open_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
+pub fn open_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
     let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
     unlockpt(&master)?;
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;

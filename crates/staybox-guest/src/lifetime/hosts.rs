@@ -35,10 +35,8 @@ impl Hosts {
             }
         }
         if !missing.is_empty() {
-            let gap: &[u8] = if now.ends_with(b"\n") { b"" } else { b"\n" };
             // The file may be read-only, and the sandbox must start all the same.
-            let _ =
-                regular::append(&path).and_then(|mut it| it.write_all(&[gap, &missing].concat()));
+            let _ = regular::append_lines(&path, &missing);
         }
         Self { path, store, from_engine }
     }

@@ -186,8 +186,13 @@ impl Child<'_> {
     fn enter(&self) -> Result<(), (Step, io::Error)> {
         tell(self.socket, Report::Forked { pid: process::getpid().as_raw_pid() });
         self.prepare().map_err(|error| (Step::Prepare, error))?;
-        self.plan.user.assume(&self.groups).map_err(|error| (Step::User, error))?;
-        self.change_directory().map_err(|error| (Step::Directory, error.into()))?;
+        let assume = || self.plan.user.assume(&self.groups).map_err(|error| (Step::User, error));
+        let enter = || self.change_directory().map_err(|error| (Step::Directory, error.into()));
+        if self.plan.inherits_directory {
+            enter().and_then(|()| assume())?;
+        } else {
+            assume().and_then(|()| enter())?;
+        }
         signals::unblock_all();
         Ok(())
     }

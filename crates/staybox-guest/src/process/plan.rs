@@ -17,6 +17,8 @@ pub struct Plan {
     pub args: Vec<CString>,
     pub env: Vec<CString>,
     pub directory: CString,
+    /// Whether it enters the directory before it becomes the user, who may not be allowed to.
+    pub inherits_directory: bool,
     pub user: User,
     /// Whether its stdout is to be its controlling terminal.
     pub terminal: bool,

@@ -4,13 +4,12 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 
-use rustix::process::{getpid, set_child_subreaper, setsid};
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::process::{getpid, set_child_subreaper};
 use staybox_protocol::layout::ServeArgs;
 
 use super::serve;
 use crate::sys::procfs::{self, Process};
-use crate::sys::socket;
+use crate::sys::{daemon, socket};
 
 /// Starts the daemon, unless one is running.
 pub fn ensure_daemon(args: &ServeArgs) -> io::Result<()> {
@@ -23,25 +22,17 @@ pub fn ensure_daemon(args: &ServeArgs) -> io::Result<()> {
     }
     // Bound before the fork, so that the caller can connect at once.
     let listener = socket::bind()?;
-    // SAFETY: the process has one thread.
-    match unsafe { libc::fork() } {
-        -1 => Err(io::Error::last_os_error()),
-        0 => {
-            // The daemon's copy of the lock is held until it exits.
-            let served = detach().and_then(|()| serve::run(args, listener, placeholder()));
-            std::process::exit(served.is_err().into())
-        }
-        _ => Ok(()),
+    if daemon::fork()? {
+        // The daemon's copy of the lock is held until it exits.
+        let served = detach().and_then(|()| serve::run(args, listener, placeholder()));
+        std::process::exit(served.is_err().into())
     }
+    Ok(())
 }
 
 fn detach() -> io::Result<()> {
-    setsid()?;
-    set_child_subreaper(Some(getpid()))?;
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    dup2_stdin(&null)?;
-    dup2_stdout(&null)?;
-    Ok(dup2_stderr(&null)?)
+    daemon::detach()?;
+    Ok(set_child_subreaper(Some(getpid()))?)
 }
 
 /// The `sleep` that keeps the container running: PID 1 itself, or else init's oldest.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use staybox_protocol::{
-    Acceptor, Failure, FailureKind, GuestHello, HostHello, Reply, Request, Stream, VERSION,
+    Acceptor, Caller, Failure, FailureKind, GuestHello, HostHello, Reply, Request, Stream, VERSION,
     WireError, guest_end, read_hello, write_hello,
 };
 use tokio::net::{UnixListener, UnixStream};
@@ -110,14 +110,19 @@ async fn dispatch(
     stream: Stream,
 ) -> Result<(), Failure> {
     let Guest { activity, census, launcher, .. } = guest;
+    let (caller, request) = match request {
+        Request::For(caller, request) => (caller, *request),
+        request => (Caller::default(), request),
+    };
     match request {
+        Request::For(..) => Err(Failure::new(FailureKind::Invalid, "the request has two callers")),
         Request::Stop(when) => {
             shutdown::request(activity, census, client, when, &stream.sender).await
         }
         // The host sees the connection end, as it would have a moment later.
         _ if activity.is_stopping() => std::future::pending().await,
         Request::Run(command) => {
-            run::serve(launcher, &guest.jobs, activity, client, command, stream).await
+            run::serve(launcher, &guest.jobs, activity, client, &caller, command, stream).await
         }
         Request::Status => status::report(activity, census, &stream.sender).await,
         Request::Processes => status::list_processes(census, &stream.sender).await,
@@ -127,9 +132,9 @@ async fn dispatch(
             Ok(())
         }
         Request::File(request) => {
-            files::serve(&launcher.defaults, activity, client, request, stream).await
+            files::serve(&launcher.defaults, activity, client, &caller, request, stream).await
         }
         Request::Connect(number) => port::serve(number, stream).await,
-        Request::Job(request) => jobs::serve(&guest.jobs, request, stream).await,
+        Request::Job(request) => jobs::serve(&guest.jobs, &caller, request, stream).await,
     }
 }

@@ -6,7 +6,7 @@ use staybox_protocol::layout::ServeArgs;
 
 use super::link::Link;
 use crate::activity::Tracker;
-use crate::command::{Defaults, Launcher};
+use crate::command::{Defaults, Launcher, Logins};
 use crate::lifetime::hosts::Hosts;
 use crate::process::{Census, Helpers};
 use crate::services::jobs::Jobs;
@@ -26,11 +26,15 @@ pub struct Guest {
 
 impl Guest {
     /// The parts live as long as the process.
-    pub fn assemble(args: &ServeArgs, placeholder: Option<Process>) -> &'static Self {
+    pub fn assemble(
+        args: &ServeArgs,
+        defaults: Defaults,
+        placeholder: Option<Process>,
+    ) -> &'static Self {
         let activity = leak(Tracker::new(args.idle));
         let helpers = leak(Helpers::new(activity));
-        let launcher =
-            leak(Launcher { defaults: Defaults::new(args), helpers, oom_kills: OomKills::find() });
+        let (oom_kills, logins) = (OomKills::find(), Logins::default());
+        let launcher = leak(Launcher { defaults, helpers, oom_kills, logins });
         leak(Self {
             boot: RandomState::new().hash_one(()),
             activity,

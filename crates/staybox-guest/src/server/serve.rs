@@ -8,12 +8,13 @@ use rustix::fs::Mode;
 use staybox_protocol::layout::ServeArgs;
 use tokio::task::{LocalSet, spawn_local};
 
-use super::connection;
 use super::guest::Guest;
+use super::{connection, start};
 use crate::lifetime::{shutdown, sleep};
+use crate::services::sudo;
 use crate::sys::procfs::Process;
 use crate::sys::signals::Signals;
-use crate::sys::{memory, socket};
+use crate::sys::{memory, socket, users};
 
 /// How long after the last request a burst is taken to be over.
 const QUIET: Duration = Duration::from_secs(1);
@@ -21,19 +22,21 @@ const QUIET: Duration = Duration::from_secs(1);
 /// Serves until the sandbox stops. `placeholder` is what keeps an adopted container running.
 pub fn run(args: &ServeArgs, bridge: UnixListener, placeholder: Option<Process>) -> io::Result<()> {
     memory::tune_allocator();
-    rustix::process::umask(Mode::from_raw_mode(0o022));
+    rustix::process::umask(Mode::from_raw_mode(users::UMASK));
+    let (defaults, sudo_socket) = start::prepare(args);
     // The workspace may be deleted or unmounted.
     std::env::set_current_dir("/")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _context = runtime.enter();
     let signals = Signals::take_over()?;
-    let guest = Guest::assemble(args, placeholder);
-    if args.owns_workspace {
-        guest.launcher.defaults.give_workspace();
-    }
+    let guest = Guest::assemble(args, defaults, placeholder);
 
     let tasks = LocalSet::new();
     let served = tasks.block_on(&runtime, async {
+        if let Some(listener) = sudo_socket {
+            spawn_local(sudo::listen(guest.launcher, socket::register(listener)?));
+        }
+        start::run_script(args, &guest.jobs).await;
         // Most starts have no host waiting at the handoff socket.
         spawn_local(connection::fetch_link(guest));
         spawn_local(connection::listen(guest, socket::register(bridge)?));

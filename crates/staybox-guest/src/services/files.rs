@@ -17,7 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use staybox_protocol::{
-    Failure, FailureKind, FileAction, FileRequest, Inbox, Reply, Sender, Stream,
+    Caller, Failure, FailureKind, FileAction, FileRequest, Inbox, Reply, Sender, Stream,
 };
 
 use self::place::Lookup;
@@ -30,13 +30,15 @@ pub async fn serve(
     defaults: &Defaults,
     activity: &Tracker,
     client: &Client,
+    caller: &Caller,
     request: FileRequest,
     stream: Stream,
 ) -> Result<(), Failure> {
     let FileRequest { user, path, action } = request;
     let Stream { sender, mut inbox, .. } = stream;
-    let user = defaults.user(user.as_deref())?;
-    let lookup = Lookup { path: &path, plain_user: user.uid != 0 };
+    let user = defaults.user(user.as_deref(), caller)?;
+    let start = defaults.workdir.as_os_str().as_bytes();
+    let lookup = Lookup { path: &path, start, plain_user: user.uid != 0 };
     // Whatever moves or changes files holds up a stop, as a command does.
     let is_work = !matches!(action, FileAction::List | FileAction::Stat { .. });
     let counted = is_work

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 pub use record::Record;
 use staybox_protocol::{
-    CHUNK, Channel, Failure, FailureKind, Inbox, Item, JobAction, JobInfo, JobReply, JobRequest,
-    LogRange, Reply, Sender, Stream,
+    CHUNK, Caller, Channel, Failure, FailureKind, Inbox, Item, JobAction, JobInfo, JobReply,
+    JobRequest, LogRange, Reply, Sender, Stream,
 };
 pub use supervise::Jobs;
 pub use table::NewJob;
@@ -27,16 +27,17 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn serve(
     jobs: &'static Jobs,
+    caller: &Caller,
     request: JobRequest,
     stream: Stream,
 ) -> Result<(), Failure> {
     let Stream { sender, inbox, .. } = stream;
     match request {
         JobRequest::Start { command, input } => {
-            report(jobs.start(command, input, 0, &sender).await?, &sender).await;
+            report(jobs.start(command, input, 0, caller, &sender).await?, &sender).await;
         }
         JobRequest::StartAfter { last_id, command, input } => {
-            report(jobs.start(command, input, last_id, &sender).await?, &sender).await;
+            report(jobs.start(command, input, last_id, caller, &sender).await?, &sender).await;
         }
         JobRequest::List => {
             for job in jobs.table.all() {

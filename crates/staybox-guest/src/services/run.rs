@@ -3,13 +3,13 @@
 use std::future::pending;
 
 use staybox_protocol::{
-    Channel, Command, Control, Controls, Detach, Failure, Inbox, Item, JobReply, Reply, Sender,
-    Stream,
+    Caller, Channel, Command, Control, Controls, Detach, Failure, Inbox, Item, JobReply, Reply,
+    Sender, Stream,
 };
 
 use super::jobs::{Jobs, NewJob, Record};
 use crate::activity::{Client, Tracker};
-use crate::command::{Input, Launch, Launcher, Output};
+use crate::command::{Input, Launch, Launcher, NOT_FOUND, Output, Search};
 use crate::session::OpenSession;
 
 /// How a command leaves the foreground.
@@ -28,15 +28,17 @@ pub async fn serve(
     jobs: &'static Jobs,
     activity: &Tracker,
     client: &Client,
+    caller: &Caller,
     command: Command,
     stream: Stream,
 ) -> Result<(), Failure> {
     let Stream { sender, inbox, mut controls } = stream;
     let counted = (activity.commands.enter(), client.commands.enter());
-    let mut launch = Launch::new(launcher, command)?;
+    let mut launch = Launch::prepare(launcher, command, caller, &sender).await?;
     let mut session = OpenSession::open(&mut launch, &sender).await?;
     // One with a stdin cannot become a job, which would lose the input that is on its way.
     let record = (!launch.command.stdin).then(|| Record::of(&launch));
+    let search = Search::of(&launch);
     let (mut running, mut stdio) = launch.start().await?;
     let feeding = feed(inbox, stdio.stdin.take());
     let attend = async {
@@ -64,6 +66,9 @@ pub async fn serve(
         if activity.is_stopping() {
             // The command did not end by itself. The host is to report a sandbox that stopped.
             pending::<()>().await;
+        }
+        if let Some(cause) = (exit.code == NOT_FOUND).then(|| search.likely_cause()).flatten() {
+            let _ = sender.reply(Reply::Notice(cause)).await;
         }
         if let Some(session) = session.take() {
             session.close(&sender).await;

@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use staybox_protocol::layout::WORKSPACE;
 use staybox_protocol::{Failure, Program, Reply, Sender};
 
 use super::exchange::Exchange;
@@ -36,6 +35,7 @@ impl OpenSession {
     pub async fn open(launch: &mut Launch, sender: &Sender) -> Result<Option<Self>, Failure> {
         let Some(session) = launch.command.session.take() else { return Ok(None) };
         let first = OsStr::from_bytes(session.first_directory.as_deref().unwrap_or_default());
+        let workdir = &launch.launcher.defaults.workdir;
         let is_script = matches!(launch.command.program, Program::Script(_));
         let is_bash = is_script && launch.shell().name == "bash";
         let mut notices = Vec::new();
@@ -52,11 +52,11 @@ impl OpenSession {
                 environment: launch.env.clone(),
                 secrets: Secrets::new(&launch.command.env, |it| it.exists()),
             },
-            first_directory: Path::new(WORKSPACE).join(first).components().collect(),
+            first_directory: workdir.join(first).components().collect(),
             exchange: None,
         };
         if launch.command.directory.is_none() {
-            notices.extend(opened.leave_lost_directory(&launch.user)?);
+            notices.extend(opened.leave_lost_directory(&launch.user, workdir)?);
             launch.directory = opened.directory();
         }
         opened.equip(launch).map_err(|error| failure("cannot restore the session", error))?;
@@ -88,22 +88,27 @@ impl OpenSession {
         own.unwrap_or_else(|| self.first_directory.clone())
     }
 
-    /// Moves to the workspace if the session's directory cannot be entered, and says so.
-    fn leave_lost_directory(&mut self, user: &User) -> Result<Option<String>, Failure> {
+    /// Moves to `workdir` if the session's directory cannot be entered, and says so.
+    fn leave_lost_directory(
+        &mut self,
+        user: &User,
+        workdir: &Path,
+    ) -> Result<Option<String>, Failure> {
         let directory = self.directory();
-        if directory == Path::new(WORKSPACE) {
+        if directory == workdir {
             return Ok(None);
         }
         // Looking up `.` in it takes the same rights as entering it.
         let Err(error) = user.with_file_rights(|| fs::metadata(directory.join(".")))? else {
             return Ok(None);
         };
-        self.state.directory = Some(WORKSPACE.into());
+        self.state.directory = Some(workdir.as_os_str().as_bytes().to_vec());
         let _ = self.slot.save(&self.state);
         Ok(Some(format!(
-            "the session cannot return to {} ({}), and goes on in {WORKSPACE}",
+            "the session cannot return to {} ({}), and goes on in {}",
             directory.display(),
-            reason(&error)
+            reason(&error),
+            workdir.display()
         )))
     }
 

@@ -2,7 +2,7 @@
 //! Waiting on one of those would stop the guest's only thread.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -18,8 +18,11 @@ pub fn create(path: &Path) -> io::Result<File> {
     open_with(File::options().write(true).create(true).truncate(true), path)
 }
 
-pub fn append(path: &Path) -> io::Result<File> {
-    open_with(File::options().append(true), path)
+/// Adds whole lines to a file, which may be missing, or lack its last newline.
+pub fn append_lines(path: &Path, lines: &[u8]) -> io::Result<()> {
+    let mut file = open_with(File::options().read(true).append(true).create(true), path)?;
+    let is_in_mid_line = read(&file)?.last().is_some_and(|&byte| byte != b'\n');
+    file.write_all(&[&b"\n"[..usize::from(is_in_mid_line)], lines].concat())
 }
 
 pub fn read(file: &File) -> io::Result<Vec<u8>> {

@@ -6,7 +6,9 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, Uid, geteuid, kill_process};
+use rustix::process::{
+    DumpableBehavior, Pid, Signal, Uid, geteuid, kill_process, set_dumpable_behavior,
+};
 use rustix::thread::set_thread_res_uid;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -18,14 +20,7 @@ pub struct Signals(AsyncFd<OwnedFd>);
 
 impl Signals {
     pub fn take_over() -> io::Result<Self> {
-        let all = set_mask(libc::sigfillset);
-        // SAFETY: the set is initialised.
-        let descriptor = match unsafe { libc::signalfd(-1, &all, libc::SFD_CLOEXEC) } {
-            -1 => return Err(io::Error::last_os_error()),
-            // SAFETY: the descriptor is new, and has no other owner.
-            descriptor => unsafe { OwnedFd::from_raw_fd(descriptor) },
-        };
-        descriptors::register(descriptor, Interest::READABLE).map(Self)
+        descriptors::register(divert()?, Interest::READABLE).map(Self)
     }
 
     /// The next signal, or `None` if no more can be read.
@@ -34,7 +29,18 @@ impl Signals {
     }
 }
 
-fn read_signal(signals: &OwnedFd) -> io::Result<libc::signalfd_siginfo> {
+/// Blocks every signal, and returns the descriptor from which they can be read instead.
+pub fn divert() -> io::Result<OwnedFd> {
+    let all = set_mask(libc::sigfillset);
+    // SAFETY: the set is initialised.
+    match unsafe { libc::signalfd(-1, &all, libc::SFD_CLOEXEC) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, and has no other owner.
+        descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor) }),
+    }
+}
+
+pub fn read_signal(signals: &OwnedFd) -> io::Result<libc::signalfd_siginfo> {
     let mut info = MaybeUninit::<libc::signalfd_siginfo>::zeroed();
     // SAFETY: the buffer has the size given, and any bytes are a valid value of its type.
     unsafe {
@@ -65,6 +71,24 @@ pub fn reset_dispositions() {
         // SAFETY: no handler is installed, and a signal that cannot be changed is only an error.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
+}
+
+pub fn is_ignored(signal: Signal) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: it only writes the present action there, and zeroes are a valid one if it fails.
+    unsafe {
+        libc::sigaction(signal.as_raw(), std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Ends this process by a signal, with no core dump. It returns if the signal ends none.
+pub fn die_of(signal: i32) {
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    reset_dispositions();
+    unblock_all();
+    // SAFETY: it touches no memory.
+    unsafe { libc::raise(signal) };
 }
 
 /// Signals one process, if it is still there.

@@ -13,9 +13,13 @@ pub fn path() -> &'static str {
     if getuid().is_root() { BRIDGE_SOCKET } else { "/dev/shm/staybox.sock" }
 }
 
-/// Binds the bridge's socket, for the guest's own user alone.
+/// Binds the bridge's socket.
 pub fn bind() -> io::Result<net::UnixListener> {
-    let path = path();
+    bind_at(path())
+}
+
+/// Binds a socket, for the guest's own user alone.
+pub fn bind_at(path: &str) -> io::Result<net::UnixListener> {
     let _ = std::fs::remove_file(path);
     let mask = umask(Mode::from_raw_mode(0o177));
     let listener = net::UnixListener::bind(path);

@@ -2,8 +2,9 @@
 
 use std::io;
 
+use rustix::fs::Mode;
 use rustix::process::{
-    DumpableBehavior, Gid, Uid, getegid, geteuid, getgroups, set_dumpable_behavior,
+    DumpableBehavior, Gid, Uid, getegid, geteuid, getgroups, set_dumpable_behavior, umask,
 };
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,11 @@ use staybox_protocol::{Failure, FailureKind};
 
 use super::failure::failure;
 use super::regular;
+
+pub const PASSWD: &str = "/etc/passwd";
+pub const GROUP: &str = "/etc/group";
+/// The guest's own, and that of users who bring none.
+pub const UMASK: u32 = 0o022;
 
 /// Whom a command or a file operation is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,14 +28,10 @@ pub struct User {
     pub name: String,
     /// As the entry has it, whether or not it exists.
     pub home: Option<String>,
+    pub umask: u32,
 }
 
 impl User {
-    /// Looks up `NAME|UID[:GROUP|GID]`, as the files are now.
-    pub fn resolve(user: &str) -> Result<Self, Failure> {
-        Accounts::read().resolve(user)
-    }
-
     /// Whether the guest has this user's rights as it is.
     pub fn is_the_guests(&self) -> bool {
         (self.uid, self.gid) == (geteuid().as_raw(), getegid().as_raw())
@@ -37,6 +39,12 @@ impl User {
 
     /// Runs `action` with this user's rights to files. It cannot await, so no other task does.
     pub fn with_file_rights<T>(&self, action: impl FnOnce() -> T) -> Result<T, Failure> {
+        let action = || {
+            let own = umask(Mode::from_raw_mode(self.umask));
+            let outcome = action();
+            umask(own);
+            outcome
+        };
         if self.is_the_guests() {
             return Ok(action());
         }
@@ -55,6 +63,7 @@ impl User {
 
     /// Becomes this user for good. It does not allocate, so `groups` is [`Self::group_ids`].
     pub fn assume(&self, groups: &[Gid]) -> io::Result<()> {
+        umask(Mode::from_raw_mode(self.umask));
         if self.is_the_guests() {
             return Ok(());
         }
@@ -94,6 +103,7 @@ struct Account<'a> {
     uid: u32,
     gid: u32,
     home: &'a str,
+    shell: &'a str,
 }
 
 impl Accounts {
@@ -102,7 +112,7 @@ impl Accounts {
             let bytes = regular::open(path.as_ref()).and_then(|file| regular::read(&file));
             String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
         };
-        Self { passwd: read("/etc/passwd"), group: read("/etc/group") }
+        Self { passwd: read(PASSWD), group: read(GROUP) }
     }
 
     /// A user's name, or else the number.
@@ -110,11 +120,32 @@ impl Accounts {
         self.users().find(|it| it.uid == uid).map_or_else(|| uid.to_string(), |it| it.name.into())
     }
 
+    pub fn shell_of(&self, uid: u32) -> Option<&str> {
+        self.users().find(|it| it.uid == uid).map(|it| it.shell).filter(|it| !it.is_empty())
+    }
+
+    pub fn has_uid(&self, uid: u32) -> bool {
+        self.users().any(|it| it.uid == uid)
+    }
+
+    pub fn has_gid(&self, gid: u32) -> bool {
+        self.groups().any(|(_, id, _)| id == gid)
+    }
+
+    pub fn has_user_named(&self, name: &str) -> bool {
+        self.users().any(|it| it.name == name)
+    }
+
+    pub fn has_group_named(&self, name: &str) -> bool {
+        self.groups().any(|(own, ..)| own == name)
+    }
+
     fn users(&self) -> impl Iterator<Item = Account<'_>> {
         self.passwd.lines().filter_map(|line| {
             let mut fields = line.split(':');
             let (name, uid, gid) = (fields.next()?, id(fields.nth(1)?)?, id(fields.next()?)?);
-            Some(Account { name, uid, gid, home: fields.nth(1).unwrap_or("") })
+            let (home, shell) = (fields.nth(1).unwrap_or(""), fields.next().unwrap_or(""));
+            Some(Account { name, uid, gid, home, shell })
         })
     }
 
@@ -126,7 +157,8 @@ impl Accounts {
         })
     }
 
-    fn resolve(&self, text: &str) -> Result<User, Failure> {
+    /// Looks up `NAME|UID[:GROUP|GID]`.
+    pub fn resolve(&self, text: &str) -> Result<User, Failure> {
         let (user, group) = text.split_once(':').unwrap_or((text, ""));
         let unknown = |what, name| {
             Failure::new(FailureKind::Invalid, format!("the sandbox has no {what} named {name:?}"))
@@ -156,8 +188,19 @@ impl Accounts {
             None => uid.to_string(),
         };
         let home = account.map(|it| it.home.to_owned()).filter(|it| it.starts_with('/'));
-        Ok(User { uid, gid, groups, name, home })
+        Ok(User { uid, gid, groups, name, home, umask: UMASK })
     }
+}
+
+/// Those of `groups` that the sandbox's user namespace has.
+pub fn mapped_groups(groups: &[u32]) -> impl Iterator<Item = u32> {
+    let map = (!groups.is_empty()).then(|| std::fs::read_to_string("/proc/self/gid_map").ok());
+    let map = map.flatten().unwrap_or_default();
+    let numbers = Vec::from_iter(map.split_whitespace().filter_map(|it| it.parse::<u64>().ok()));
+    groups.iter().copied().filter(move |&gid| {
+        let (ranges, _) = numbers.as_chunks();
+        ranges.iter().any(|&[first, _, count]| (first..first + count).contains(&gid.into()))
+    })
 }
 
 /// The highest number is no id: system calls take it to mean "leave it as it is".

@@ -63,6 +63,13 @@ fn requests_and_controls() {
 }
 
 #[test]
+fn a_request_for_a_caller() {
+    let account = Some(HostAccount { name: "n".into(), umask: 2, groups: vec![7] });
+    let request = Request::For(Caller { login: true, account }, Request::Status.into());
+    pin(request, b"\x08\x01\x01\x01n\x02\x01\x07\x01");
+}
+
+#[test]
 fn replies() {
     use FailureKind::*;
     pin(Reply::Done, b"\0");

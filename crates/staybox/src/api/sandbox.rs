@@ -182,7 +182,8 @@ impl Sandbox {
     pub(crate) async fn call(&self, request: &Request) -> Result<Call> {
         let (connection, _lease) = self.live_connection().await?;
         self.0.sweep_now_and_then();
-        Call::start(&connection, request, Some(self.0.clone()))
+        let request = self.for_guest(request, connection.version)?;
+        Call::start(&connection, &request, Some(self.0.clone()))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -190,7 +191,6 @@ impl Sandbox {
     }
 
     /// What the container that this handle last reached is, with the flags that stuck to it.
-    #[allow(dead_code)]
     pub(crate) fn spec(&self) -> Arc<Spec> {
         self.held().spec.clone()
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::mount_points;
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::lifecycle::context::Context;
 use crate::model::spec::{Mount, Spec};
@@ -14,9 +15,15 @@ pub(crate) async fn check_mounts(context: &Context, spec: &Spec) -> Result<()> {
             .map_err(|cause| Error::io(format!("cannot create {}", folder.display()), cause))?;
     }
     match spec.mounts.iter().filter(|mount| mount.is_host_path()).find_map(fault) {
-        Some(error) if context.engine.describe().await?.local => Err(error),
-        _ => Ok(()),
+        Some(error) if context.engine.describe().await?.local => return Err(error),
+        None if mount_points::nested(&spec.mounts).next().is_some()
+            && context.engine.describe().await?.local =>
+        {
+            mount_points::make(&spec.mounts);
+        }
+        _ => {}
     }
+    Ok(())
 }
 
 fn fault(mount: &Mount) -> Option<Error> {

@@ -22,6 +22,7 @@ pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
     let mut settings = Settings {
         env,
         flagged: flags().filter_map(|entry| entry.key.field).collect(),
+        login_name: sources.login_name.clone(),
         lifetime_is_default: sources.is_default("lifetime_seconds"),
         retention_is_default: sources.is_default("retention_seconds"),
         state_directory: places.state_directory,

@@ -17,6 +17,7 @@ pub(super) struct Sources {
     /// Of two entries for one setting, the later wins.
     pub entries: Vec<Entry>,
     pub hermes: Option<Profile>,
+    pub login_name: String,
 }
 
 /// Which sections and files apply.
@@ -29,7 +30,8 @@ impl Sources {
     pub fn gather(arguments: &Arguments, host: &Host, file: &ConfigFile) -> Result<Self> {
         let given = given(arguments, host)?;
         let mut entries: Vec<_> = KEYS.iter().filter_map(Entry::default_of).collect();
-        let owner = |key| Entry { key, value: host.login_name().into(), origin: Origin::Default };
+        let login_name = host.login_name();
+        let owner = |key| Entry { key, value: login_name.as_str().into(), origin: Origin::Default };
         entries.extend(table::find("owner").map(owner));
         let hermes = match Mode::choose(&given, host, file)? {
             Mode::Own { profile } => {
@@ -51,7 +53,7 @@ impl Sources {
             }
         };
         entries.extend(given);
-        Ok(Self { entries, hermes })
+        Ok(Self { entries, hermes, login_name })
     }
 
     /// Checks and stores each value in turn, so the last stays.

@@ -20,7 +20,7 @@ fn a_sandbox_has_few_privileges_and_the_limits_that_were_not_warned_of() {
         fixture.staybox(["run", "-c", script]).args(limits).outcome();
     assert_eq!(code, 0, "{stderr}");
     // CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID and SETUID.
-    assert!(stdout.starts_with("CapBnd:\t00000000000000eb\nNoNewPrivs:\t1\n"), "{stdout}");
+    assert!(stdout.starts_with("CapBnd:\t00000000000000fb\nNoNewPrivs:\t1\n"), "{stdout}");
 
     let engine = fixture.engine();
     for (name, value, applies) in [

@@ -2,6 +2,7 @@
 
 mod interface;
 mod sandboxes;
+mod settings;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

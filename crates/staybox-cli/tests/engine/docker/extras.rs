@@ -22,6 +22,6 @@ fn extra_arguments_reach_the_container() {
     let seen = run.env("TERMINAL_DOCKER_EXTRA_ARGS", arguments.to_string()).succeeds();
     assert_eq!(
         seen.split_whitespace().collect::<Vec<_>>().join(" "),
-        "boxy 32768 1024 CapBnd: 00000000000020eb nameserver 192.0.2.1 192.0.2.2 a.test 600 3"
+        "boxy 32768 1024 CapBnd: 00000000000020fb nameserver 192.0.2.1 192.0.2.2 a.test 600 3"
     );
 }

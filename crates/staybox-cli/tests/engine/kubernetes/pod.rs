@@ -53,7 +53,7 @@ fn a_pod_has_no_token_and_few_privileges_and_starts_without_a_warning() {
     let script =
         "ls /var/run/secrets 2>/dev/null; grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/$$/status";
     let run = fixture.staybox(["run", "-c", script]).outcome();
-    assert_eq!(run.stdout, "CapBnd:\t00000000000000eb\nNoNewPrivs:\t1\nSeccomp:\t2\n");
+    assert_eq!(run.stdout, "CapBnd:\t00000000000000fb\nNoNewPrivs:\t1\nSeccomp:\t2\n");
     assert_eq!(run.stderr, "");
     assert_eq!(fixture.inspect(&fixture.container().name)["spec"]["enableServiceLinks"], false);
 }

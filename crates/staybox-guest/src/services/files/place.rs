@@ -10,7 +10,6 @@ use std::os::fd::OwnedFd;
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
-use staybox_protocol::layout::WORKSPACE;
 use staybox_protocol::tree::{self, is_procfs, not_a_file};
 
 const MAX_PATH: usize = 4096;
@@ -23,6 +22,8 @@ const PUBLIC_PROCESS_ENTRIES: &[&str] =
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
     pub path: &'a [u8],
+    /// Where a relative path begins.
+    pub start: &'a [u8],
     pub plain_user: bool,
 }
 
@@ -58,7 +59,7 @@ impl Lookup<'_> {
         let mut names = Vec::new();
         push_names(&mut names, self.path);
         if !self.path.starts_with(b"/") {
-            names.push(WORKSPACE.trim_start_matches('/').into());
+            push_names(&mut names, self.start);
         }
         let mut directory = enter(CWD, b"/")?;
         let own_pid = std::process::id().to_string();

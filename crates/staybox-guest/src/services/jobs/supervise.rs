@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fs::File;
 use std::future::pending;
 
-use staybox_protocol::{Command, Failure, JobInfo, JobPhase, Sender};
+use staybox_protocol::{Caller, Command, Failure, JobInfo, JobPhase, Program, Sender};
 use tokio::task::{spawn_local, yield_now};
 
 use super::job::Job;
@@ -30,14 +30,40 @@ impl Jobs {
     /// Starts a command as a job, with an id above `last_id`.
     pub(super) async fn start(
         &'static self,
-        mut command: Command,
+        command: Command,
         input: Option<Vec<u8>>,
         last_id: u64,
+        caller: &Caller,
         sender: &Sender,
     ) -> Result<JobInfo, Failure> {
-        command.merge_stderr = true;
-        let mut launch = Launch::new(self.launcher, command)?;
+        let mut launch = Launch::prepare(self.launcher, command, caller, sender).await?;
         let session = OpenSession::open(&mut launch, sender).await?;
+        self.launch(launch, session, input, last_id).await
+    }
+
+    /// Starts a script that no client has asked for.
+    pub async fn start_script(
+        &'static self,
+        script: &str,
+        login: bool,
+    ) -> Result<JobInfo, Failure> {
+        let command = Command::new(Program::Script(script.into()));
+        let mut launch = Launch::new(self.launcher, command, &Caller::default())?;
+        if login {
+            // If the profile is at fault, the first command says so.
+            launch.log_in(&Caller::default()).await?;
+        }
+        self.launch(launch, None, None, 0).await
+    }
+
+    async fn launch(
+        &'static self,
+        mut launch: Launch,
+        session: Option<OpenSession>,
+        input: Option<Vec<u8>>,
+        last_id: u64,
+    ) -> Result<JobInfo, Failure> {
+        launch.command.merge_stderr = true;
         let new = self.create(Record::of(&launch), last_id)?;
         let _starting = self.activity.jobs.enter();
         let (running, stdio) = launch.start().await.inspect_err(|_| new.job.delete())?;

@@ -14,7 +14,8 @@ use crate::engine::Blueprint;
 use crate::model::spec::{DEFAULT_NETWORK, Limits, Mount};
 
 /// What the guest needs to act for any user, and package managers to install.
-const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+const CAPABILITIES: [&str; 7] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 /// The kernel's usual scheduling period, in microseconds.
 pub(super) const CPU_PERIOD: u64 = 100_000;
 

@@ -25,7 +25,8 @@ pub(super) const NETWORK_LABEL: &str = "staybox.network";
 pub(super) const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
-const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+const CAPABILITIES: [&str; 7] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 const SHM: &str = "/dev/shm";
 const DEFAULT_PIDS: u64 = 1024;
 

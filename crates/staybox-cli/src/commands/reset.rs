@@ -35,11 +35,11 @@ pub(super) async fn run(args: Args) -> Outcome {
         ResetOptions::default().force(args.targets.force).purge(args.purge).pull(args.pull);
     let has_container = |sandbox: &Status| sandbox.persistent && sandbox.id.is_some();
     let reset = async |manager: &Manager| {
-        let before = manager.status().await?;
+        let before = manager.status().await;
         let sandbox = manager.reset(options).await?;
         let after = sandbox.status().await;
         sandbox.close().await?;
-        Ok(match before.as_ref().map(mounts_workspace) {
+        Ok(match before?.as_ref().map(mounts_workspace) {
             _ if mounts_workspace(&after?) => {
                 "made a new container; /workspace is a mount, and was left alone"
             }

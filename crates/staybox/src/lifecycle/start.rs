@@ -115,7 +115,8 @@ pub(super) async fn clear_away(context: &Context, failed: &Instance, error: Erro
     error.after_cleanup(remove.await)
 }
 
-fn is_definite(error: &Error) -> bool {
+/// Whether the engine said no, rather than nothing.
+pub(super) fn is_definite(error: &Error) -> bool {
     !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::EngineUnreachable)
 }
 

@@ -196,9 +196,10 @@ impl Steps<'_> {
             Ok(Boot::Broken(error)) => error,
             Err(error) if it.has_run() => return Err(error),
             Err(error) => {
+                // Its maker was killed before it could clear it away, and the flags that keep it
+                // from starting may be that caller's alone.
                 let error = start::clear_away(context, it, error).await;
-                // The task then goes back to the container that this one was to replace.
-                return if outgoing.is_some() {
+                return if start::is_definite(&error) {
                     Ok(Progress::LookAgain(Some(error)))
                 } else {
                     Err(error)

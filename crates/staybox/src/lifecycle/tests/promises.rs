@@ -106,7 +106,8 @@ impl Story {
 
         let any = |matches: &dyn Fn(&Client) -> bool| round.clients.iter().any(matches);
         let resets = |it: &Client, option: fn(Reset) -> bool| {
-            matches!(it.verb, Verb::Reset(options) if option(options)) && self.passes_trial(it)
+            matches!(it.verb, Verb::Reset(options) if option(options))
+                && (self.passes_trial(it) || before.spec.user.is_some())
         };
         if !any(&|it| resets(it, |options| options.purge)) {
             assert_eq!(after.workspace, before.workspace, "the workspace was lost");
@@ -114,7 +115,10 @@ impl Story {
         if before.has_command && !any(&|it| resets(it, |options| options.force)) {
             assert_eq!(after, *before, "a running command was disturbed");
         }
+        // A first open makes no trial, so a task can have a user with which no reset works.
+        let has_bad_user = before.spec.user.is_some();
         let is_doomed = round.event == Event::IsDamaged
+            || (!self.can_sleep && has_bad_user)
             || (!self.can_sleep && matches!(round.event, Event::Sleeps | Event::Crashes));
         if !is_doomed && !any(&|it| self.may_lose_files(it)) {
             assert_eq!((&after.id, &after.files), (&before.id, &before.files), "work was lost");
@@ -126,6 +130,7 @@ impl Story {
         if let ([client], [outcome]) = (&round.clients[..], &outcomes[..])
             && let Verb::Reset(options) = client.verb
             && client.flag.is_none_or(Flag::can_work)
+            && !has_bad_user
         {
             let mut spec = before.spec.clone();
             client.flag.map(|flag| flag.apply(&mut spec));

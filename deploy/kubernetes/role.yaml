@@ -22,7 +22,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, delete]
-  # The guest, and clearing away older ones.
+  # The guest, clearing away older ones, and the flags that stuck to a task.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, create, delete]

@@ -1,7 +1,10 @@
 //! The MCP server: one connection on standard input and output, to one sandbox.
 
+mod admission;
+mod deadline;
 mod host;
 mod inbox;
+mod requests;
 mod server;
 mod text;
 mod tools;
@@ -23,10 +26,10 @@ use crate::failure::{Failure, Outcome, SUCCESS};
 use crate::output;
 use crate::signals::{Termination, status_for};
 
+/// It ends only a command that cannot become a job.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(180);
 /// How long calls may go on once the client has closed its end.
 const GRACE: Duration = Duration::from_secs(1);
-const INPUT_BUFFER_BYTES: usize = 64 << 10;
 
 /// Serves until the client leaves or a signal arrives, and then closes the sandbox.
 pub(crate) async fn serve(builder: Builder) -> Outcome {
@@ -37,11 +40,10 @@ pub(crate) async fn serve(builder: Builder) -> Outcome {
     }
 
     // Input goes through a pipe of our own, since rmcp tells of its end only after a long wait.
-    let (mut stdin, stdout) = rmcp::transport::io::stdio_pipes();
-    let (input, mut feed) = tokio::io::duplex(INPUT_BUFFER_BYTES);
+    let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
+    let (input, feed) = tokio::io::duplex(requests::BUFFER_BYTES);
     let client_has_left = async {
-        let _ = tokio::io::copy(&mut stdin, &mut feed).await;
-        drop(feed);
+        let _ = requests::forward(stdin, feed).await;
         tokio::time::sleep(GRACE).await;
     };
     let outcome = tokio::select! {

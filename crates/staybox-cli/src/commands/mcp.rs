@@ -8,8 +8,8 @@ Examples:
   claude mcp add staybox -- staybox mcp --here
   staybox mcp --task research --image node:22 --network none
 
-The options are the operator's: the model cannot change them. Commands time out after 180 s,
-unless --timeout or the model says otherwise.";
+The options are the operator's: the model cannot change them. A command that takes over 50 s goes on
+as a job, until it ends or --timeout ends it.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

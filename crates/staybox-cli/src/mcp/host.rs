@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use staybox::{Builder, Forwarder, Manager, ResetOptions, Sandbox};
 use tokio::sync::Mutex;
@@ -13,6 +14,8 @@ pub(super) struct Host {
     pub inbox: Arc<Inbox>,
     /// The shell session of commands that name none.
     pub session: String,
+    /// The timeout that the operator has set, if any.
+    pub timeout: Option<Duration>,
     /// By the port in the sandbox.
     pub forwarders: Mutex<BTreeMap<u16, Forwarder>>,
     /// Held while a file is changed. Models send several edits of one file at once.
@@ -31,6 +34,7 @@ impl Host {
             manager: builder.manager()?,
             inbox,
             session: format!("mcp-{}", super::unique_word()),
+            timeout: chosen_timeout(&builder)?,
             forwarders: Mutex::default(),
             editing: Mutex::default(),
             builder,
@@ -51,6 +55,11 @@ impl Host {
     /// The sandbox, unless it has yet to be opened.
     pub(super) fn opened(&self) -> Option<Sandbox> {
         self.sandbox.try_lock().ok()?.clone()
+    }
+
+    /// Whether the sandbox is being opened or replaced.
+    pub(super) fn is_preparing(&self) -> bool {
+        self.sandbox.try_lock().is_err()
     }
 
     /// Replaces the container. It neither purges nor forces.
@@ -75,6 +84,13 @@ impl Host {
             None => Ok(()),
         }
     }
+}
+
+fn chosen_timeout(builder: &Builder) -> staybox::Result<Option<Duration>> {
+    let setting = builder.config().get("timeout_seconds")?;
+    let chosen = (setting.origin != "default").then(|| setting.to_string());
+    let timeout = chosen.as_deref().map(staybox::parse_duration).transpose()?;
+    Ok(timeout.filter(|timeout| !timeout.is_zero()))
 }
 
 /// Goes on although the call is cancelled: a pull may take longer than a client waits for a call,

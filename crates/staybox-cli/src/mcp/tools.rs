@@ -7,10 +7,12 @@ mod sandbox;
 
 use std::time::Duration;
 
+use rmcp::handler::server::tool::Extension;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{ContentBlock, IntoContents};
 use rmcp::{tool, tool_router};
 
+use super::deadline::Deadline;
 use super::host::Host;
 
 #[tool_router(router = tools, vis = "pub(super)")]
@@ -18,15 +20,19 @@ impl Host {
     /// Run a bash script in the sandbox, and get its output (stdout and stderr together) and exit
     /// status. The working directory, exported variables, functions and aliases carry over to the
     /// next call; the first starts in the workspace. There is no stdin and no terminal, so use
-    /// non-interactive flags such as -y. For a server, or anything slow, set `background`.
-    /// Output over 50,000 characters is cut in the middle, and saved to a file that the result
-    /// names.
+    /// non-interactive flags such as -y, or set `stdin` or `terminal`. For a server, set
+    /// `background`. A script that is still running after 50 s goes on as a job. Output over
+    /// 29,000 bytes is cut in the middle, and saved to a file that the result names.
     #[tool(
         title = "Run a command",
         annotations(read_only_hint = false, destructive_hint = true, open_world_hint = true)
     )]
-    async fn run(&self, Parameters(args): Parameters<run::Run>) -> Answer {
-        run::run(self, args).await
+    async fn run(
+        &self,
+        Parameters(args): Parameters<run::Run>,
+        Extension(deadline): Extension<Deadline>,
+    ) -> Answer {
+        run::run(self, &deadline, args).await
     }
 
     /// Read a text file in the sandbox, as numbered lines; the numbers are not part of the file.
@@ -48,22 +54,41 @@ impl Host {
     }
 
     /// Replace one piece of text in a file in the sandbox. `old_string` must occur exactly once,
-    /// white space included; otherwise nothing changes, and the error says why. The rest of the
-    /// file, and its kind of line endings, stay as they are.
+    /// white space included, unless `replace_all` is set; otherwise nothing changes, and the error
+    /// says why. The rest of the file, and its kind of line endings, stay as they are.
     #[tool(title = "Edit a file", annotations(destructive_hint = true, open_world_hint = false))]
     async fn edit_file(&self, Parameters(args): Parameters<files::Edit>) -> Answer {
         files::edit(self, args).await
     }
 
     /// Get a background job's output, and whether it is still running. Pass the `offset` from the
-    /// last result to get only what is new, and `wait` to wait for the job's end rather than poll.
-    /// `status` lists the jobs.
+    /// last result to get only what is new, and wait for the job's end, a text or a port rather
+    /// than poll. `status` lists the jobs.
     #[tool(
         title = "Read a job's output",
         annotations(read_only_hint = true, open_world_hint = false)
     )]
-    async fn job_output(&self, Parameters(args): Parameters<jobs::Output>) -> Answer {
-        jobs::output(self, args).await
+    async fn job_output(
+        &self,
+        Parameters(args): Parameters<jobs::Output>,
+        Extension(deadline): Extension<Deadline>,
+    ) -> Answer {
+        jobs::output(self, &deadline, args).await
+    }
+
+    /// Send a line of input to a job that was started with `stdin` or `terminal`: an answer to a
+    /// prompt, or a command for a debugger or a REPL. With `wait_for_text`, such as the next
+    /// prompt, the result is what the job wrote in answer.
+    #[tool(
+        title = "Send input to a job",
+        annotations(destructive_hint = true, open_world_hint = true)
+    )]
+    async fn job_send(
+        &self,
+        Parameters(args): Parameters<jobs::Input>,
+        Extension(deadline): Extension<Deadline>,
+    ) -> Answer {
+        jobs::send(self, &deadline, args).await
     }
 
     /// End a background job, and every process that it started. Its output can still be read.

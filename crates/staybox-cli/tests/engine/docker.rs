@@ -13,6 +13,7 @@ mod killed_helpers;
 mod machine;
 mod managing;
 mod mcp;
+mod mcp_jobs;
 mod misbehaving_guest;
 mod private_engine;
 mod private_registry;

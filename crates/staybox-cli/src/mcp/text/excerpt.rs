@@ -1,10 +1,10 @@
 //! Keeps the head and the tail of a text of any length.
 
-/// The most characters of output that a reply holds.
-pub const MAX_CHARACTERS: usize = 50_000;
-// These leave room for the words around them. The end of an output usually matters more.
-const HEAD_CHARACTERS: usize = 19_000;
-const TAIL_CHARACTERS: usize = 30_000;
+use super::fit::MAX_CONTENT_BYTES;
+
+// These leave room for the line between them. The end of an output usually matters more.
+const HEAD_BYTES: usize = 11_000;
+const TAIL_BYTES: usize = MAX_CONTENT_BYTES - HEAD_BYTES - 500;
 /// A cut moves this far, at most, to fall between two lines.
 const SLACK_BYTES: usize = 500;
 
@@ -24,13 +24,13 @@ impl Excerpt {
         self.characters += characters(&text);
         self.line_breaks += line_breaks(&text);
         self.tail += &text;
-        if self.characters <= MAX_CHARACTERS as u64 {
+        if self.head.is_empty() && self.tail.len() <= MAX_CONTENT_BYTES {
             return None;
         }
         let unreturned = if self.head.is_empty() { self.split_off_head() } else { text };
-        // Seldom, since it moves the whole tail. A character has four bytes at most.
-        if self.tail.len() > 16 * TAIL_CHARACTERS {
-            self.tail.drain(..self.tail.floor_char_boundary(self.tail.len() - 4 * TAIL_CHARACTERS));
+        // Seldom, since it moves the whole tail.
+        if self.tail.len() > 16 * TAIL_BYTES {
+            self.tail.drain(..self.tail.floor_char_boundary(self.tail.len() - TAIL_BYTES));
         }
         Some(unreturned)
     }
@@ -41,8 +41,7 @@ impl Excerpt {
         if head.is_empty() {
             return self.tail;
         }
-        let start = tail.char_indices().nth_back(TAIL_CHARACTERS - 1).map_or(0, |(at, _)| at);
-        let tail = &tail[start..];
+        let tail = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(TAIL_BYTES))..];
         let line_end = tail.find('\n').filter(|at| *at < SLACK_BYTES);
         let tail = &tail[line_end.map_or(0, |at| at + 1)..];
 
@@ -58,7 +57,7 @@ impl Excerpt {
     /// Returns the text so far.
     fn split_off_head(&mut self) -> String {
         let whole = std::mem::take(&mut self.tail);
-        let end = whole.char_indices().nth(HEAD_CHARACTERS).map_or(whole.len(), |(at, _)| at);
+        let end = whole.floor_char_boundary(HEAD_BYTES);
         let line_end = whole[..end].rfind('\n').filter(|at| end - at < SLACK_BYTES);
         let (head, tail) = whole.split_at(line_end.map_or(end, |at| at + 1));
         (self.head, self.tail) = (head.to_owned(), tail.to_owned());
@@ -80,7 +79,7 @@ mod tests {
 
     #[test]
     fn text_at_the_limit_is_kept_whole() {
-        let text = "é".repeat(MAX_CHARACTERS);
+        let text = "é".repeat(MAX_CONTENT_BYTES / 2);
         let mut excerpt = Excerpt::default();
         assert_eq!(excerpt.push(text.clone()), None);
         assert_eq!(excerpt.finish("unused"), text);
@@ -92,21 +91,21 @@ mod tests {
         let mut excerpt = Excerpt::default();
         let returned: String = lines().filter_map(|line| excerpt.push(line)).collect();
         assert_eq!(returned, lines().collect::<String>());
-        assert!(excerpt.tail.len() <= 16 * TAIL_CHARACTERS);
+        assert!(excerpt.tail.len() <= 16 * TAIL_BYTES);
 
         let shown = excerpt.finish("Elsewhere.");
         assert!(shown.starts_with("1\n2\n") && shown.ends_with("\n200000\n"));
-        let missing = lines().take(195_715).skip(4_021).map(|line| line.len()).sum::<usize>();
-        let cut = format!("[{missing} characters cut, in lines 4022 to 195715. Elsewhere.]");
-        assert!(shown.contains(&format!("\n4021\n{cut}\n195716\n")));
+        let missing = lines().take(197_501).skip(2_421).map(|line| line.len()).sum::<usize>();
+        let cut = format!("[{missing} characters cut, in lines 2422 to 197501. Elsewhere.]");
+        assert!(shown.contains(&format!("\n2421\n{cut}\n197502\n")));
     }
 
     #[test]
     fn one_long_line_is_cut_between_characters() {
         let mut excerpt = Excerpt::default();
         excerpt.push("🦀".repeat(300_000));
-        let (head, tail) = ("🦀".repeat(HEAD_CHARACTERS), "🦀".repeat(TAIL_CHARACTERS));
-        let expected = format!("{head}\n[251000 characters cut, in lines 1 to 1. Gone.]\n{tail}");
+        let (head, tail) = ("🦀".repeat(HEAD_BYTES / 4), "🦀".repeat(TAIL_BYTES / 4));
+        let expected = format!("{head}\n[292875 characters cut, in lines 1 to 1. Gone.]\n{tail}");
         assert_eq!(excerpt.finish("Gone."), expected);
     }
 }

@@ -2,13 +2,11 @@
 
 use std::fmt::Write;
 
-use super::excerpt::MAX_CHARACTERS;
+use super::fit::MAX_CONTENT_BYTES;
 
-/// What the lines may take of a reply.
-const PAGE_CHARACTERS: usize = MAX_CHARACTERS - 500;
-/// What one line may take of that, unless it is asked for alone.
+/// What one line may take of a reply, unless it is asked for alone.
 const LINE_BYTES: usize = 2_000;
-const LONE_LINE_BYTES: usize = PAGE_CHARACTERS - 500;
+const LONE_LINE_BYTES: usize = MAX_CONTENT_BYTES - 1_000;
 
 pub struct Page {
     first: u64,
@@ -20,7 +18,6 @@ pub struct Page {
     /// How long it is so far.
     line_bytes: u64,
     text: String,
-    characters: usize,
     /// Whether the file goes on, at line `number`, beyond what is shown.
     more: bool,
     cut_a_line: bool,
@@ -36,7 +33,6 @@ impl Page {
             line: Vec::new(),
             line_bytes: 0,
             text: String::new(),
-            characters: 0,
             more: false,
             cut_a_line: false,
         }
@@ -92,13 +88,17 @@ impl Page {
 
     fn end_line(&mut self) {
         if self.number >= self.first {
-            let hidden = self.line_bytes - self.line.len() as u64;
             let mut shown = numbered(self.number, &self.line);
+            // A control character or a stray byte takes three bytes to show.
+            while shown.len() > LONE_LINE_BYTES + 100 {
+                self.line.truncate(self.line.len() - (shown.len() - LONE_LINE_BYTES) / 3);
+                shown = numbered(self.number, &self.line);
+            }
+            let hidden = self.line_bytes - self.line.len() as u64;
             if hidden > 0 {
                 shown.insert_str(shown.len() - 1, &format!(" [{hidden} more bytes]"));
             }
-            self.characters += shown.chars().count();
-            if self.characters > PAGE_CHARACTERS {
+            if self.text.len() + shown.len() > MAX_CONTENT_BYTES {
                 self.more = true;
                 return;
             }
@@ -164,7 +164,7 @@ mod tests {
         let (mut seen, mut next) = (String::new(), Some(1));
         while let Some(first) = next {
             let text = page(file.as_bytes(), first, u64::MAX);
-            assert!(text.len() <= MAX_CHARACTERS);
+            assert!(text.len() <= MAX_CONTENT_BYTES + 100);
             seen.extend(text.split_inclusive('\n').filter_map(|it| Some(it.split_once('\t')?.1)));
             next = text
                 .split_once("start_line=")
@@ -177,6 +177,8 @@ mod tests {
     fn a_long_line_is_cut_and_less_so_when_asked_for_alone() {
         let file = "x".repeat(100_000) + "\nnext\n";
         assert!(page(file.as_bytes(), 1, 2).contains("x [98000 more bytes]\n     2\tnext\n"));
-        assert!(page(file.as_bytes(), 1, 1).contains("x [51000 more bytes]\n"));
+        assert!(page(file.as_bytes(), 1, 1).contains("x [72000 more bytes]\n"));
+        let stray = page(&[0xff; 100_000], 1, 1);
+        assert!(stray.contains(" more bytes]\n") && stray.len() < MAX_CONTENT_BYTES);
     }
 }

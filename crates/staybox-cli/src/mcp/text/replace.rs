@@ -1,4 +1,4 @@
-//! Replaces the one occurrence of a text in a file, or says why it cannot.
+//! Replaces a text in a file, or says why it cannot.
 
 use memchr::memmem;
 
@@ -9,14 +9,24 @@ const LISTED: usize = 10;
 /// How many lines a reply quotes.
 const QUOTED_LINES: u64 = 20;
 
+#[derive(Clone, Copy)]
+pub enum Which {
+    TheOnlyOne,
+    /// Unless the file would grow beyond this.
+    All {
+        max_bytes: usize,
+    },
+}
+
 pub struct Replaced {
     pub file: Vec<u8>,
-    /// The new lines with their neighbours, numbered.
+    pub count: usize,
+    /// The first of the new lines with their neighbours, numbered.
     pub quote: String,
 }
 
-/// Every byte outside the occurrence stays as it is. The error is for the model.
-pub fn replace(file: &[u8], old: &str, new: &str) -> Result<Replaced, String> {
+/// Every byte outside the occurrences stays as it is. The error is for the model.
+pub fn replace(file: &[u8], old: &str, new: &str, which: Which) -> Result<Replaced, String> {
     if old.is_empty() {
         return Err("old_string is empty. To make or overwrite a file, use write_file.".into());
     }
@@ -34,24 +44,42 @@ pub fn replace(file: &[u8], old: &str, new: &str) -> Result<Replaced, String> {
         false => (old.to_owned(), new.to_owned()),
     };
 
-    match occurrences(file, sought.as_bytes())[..] {
-        [] => Err(format!("old_string is not in the file. {}", near_miss(file, old))),
-        [at] => {
-            let file = [&file[..at], new.as_bytes(), &file[at + sought.len()..]].concat();
-            let first = line_at(&file, at);
-            let last = line_at(&file, at + new.trim_end_matches('\n').len());
-            Ok(Replaced { quote: quote(&file, first.saturating_sub(2).max(1), last + 2), file })
+    let found = occurrences(file, sought.as_bytes());
+    let Some(&at) = found.first() else {
+        return Err(format!("old_string is not in the file. {}", near_miss(file, old)));
+    };
+    let places = || memmem::find_iter(file, &sought);
+    let count = places().count();
+    let bytes = (file.len() - count * sought.len()).saturating_add(count.saturating_mul(new.len()));
+    match which {
+        Which::TheOnlyOne if found.len() > 1 => return Err(ambiguity(file, &found)),
+        Which::All { max_bytes } if bytes > max_bytes => {
+            return Err(format!("The file would grow to {bytes} bytes. Use `run` and sed."));
         }
-        ref several => {
-            let lines = several.iter().take(LISTED).map(|at| line_at(file, *at).to_string());
-            Err(format!(
-                "old_string occurs more than once: at lines {}{}. Include enough of the text \
-                 around it to make it unique.",
-                lines.collect::<Vec<_>>().join(", "),
-                if several.len() > LISTED { " and more" } else { "" },
-            ))
-        }
+        _ => {}
     }
+
+    let (mut edited, mut copied) = (Vec::with_capacity(bytes), 0);
+    for place in places() {
+        edited.extend(&file[copied..place]);
+        edited.extend(new.as_bytes());
+        copied = place + sought.len();
+    }
+    edited.extend(&file[copied..]);
+    let first = line_at(&edited, at);
+    let last = line_at(&edited, at + new.trim_end_matches('\n').len());
+    let quote = quote(&edited, first.saturating_sub(2).max(1), last + 2);
+    Ok(Replaced { file: edited, count, quote })
+}
+
+fn ambiguity(file: &[u8], found: &[usize]) -> String {
+    let lines = found.iter().take(LISTED).map(|at| line_at(file, *at).to_string());
+    format!(
+        "old_string occurs more than once: at lines {}{}. Include enough of the text around it \
+         to make it unique, or set replace_all.",
+        lines.collect::<Vec<_>>().join(", "),
+        if found.len() > LISTED { " and more" } else { "" },
+    )
 }
 
 /// The first few, overlapping ones included: `aa` is ambiguous in `aaa`.
@@ -117,11 +145,11 @@ mod tests {
     use super::*;
 
     fn edited(file: &[u8], old: &str, new: &str) -> Vec<u8> {
-        replace(file, old, new).unwrap().file
+        replace(file, old, new, Which::TheOnlyOne).unwrap().file
     }
 
     fn refusal(file: &str, old: &str) -> String {
-        replace(file.as_bytes(), old, "new").err().unwrap()
+        replace(file.as_bytes(), old, "new", Which::TheOnlyOne).err().unwrap()
     }
 
     #[test]
@@ -144,8 +172,20 @@ mod tests {
     }
 
     #[test]
+    fn all_occurrences_are_replaced_once_and_within_a_limit() {
+        let all = |file, old, new| {
+            replace(file, old, new, Which::All { max_bytes: 12 }).map(|it| (it.file, it.count))
+        };
+        assert_eq!(all(b"aaa\xffa", "a", "aa"), Ok((b"aaaaaa\xffaa".to_vec(), 4)));
+        assert_eq!(all(b"aaa", "aa", ""), Ok((b"a".to_vec(), 1)));
+        assert_eq!(all(b"a\r\na\r\n", "a", "x\ny"), Ok((b"x\r\ny\r\nx\r\ny\r\n".to_vec(), 2)));
+        assert!(all(b"aaaaaaa", "a", "bb").unwrap_err().contains("14 bytes"));
+        assert!(all(b"a", "b", "c").unwrap_err().contains("not in the file"));
+    }
+
+    #[test]
     fn quotes_the_result() {
-        let quote = replace(b"1\n2\n3\n4\n5\n6\n7\n", "4", "x").unwrap().quote;
+        let quote = replace(b"1\n2\n3\n4\n5\n6\n7\n", "4", "x", Which::TheOnlyOne).unwrap().quote;
         assert_eq!(quote, "     2\t2\n     3\t3\n     4\tx\n     5\t5\n     6\t6\n");
     }
 

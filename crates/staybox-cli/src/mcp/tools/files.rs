@@ -7,7 +7,7 @@ use serde::Deserialize;
 use staybox::{Entry, ErrorKind, FileKind, FileReader, Sandbox};
 
 use super::{Answer, Host, Refusal};
-use crate::mcp::text::{MAX_CHARACTERS, Page, replace};
+use crate::mcp::text::{MAX_CONTENT_BYTES, Page, Which, replace};
 use crate::output::{printable, size};
 
 /// As base64 this is 5 MiB, the most that some model providers take.
@@ -49,6 +49,8 @@ pub(super) struct Edit {
     old_string: String,
     /// The text to put in its place.
     new_string: String,
+    /// Replace every occurrence, however many there are.
+    replace_all: Option<bool>,
 }
 
 pub(super) async fn read(host: &Host, args: Read) -> Answer<ContentBlock> {
@@ -121,9 +123,17 @@ pub(super) async fn edit(host: &Host, args: Edit) -> Answer {
         let limit = size(MAX_EDITED_BYTES as u64);
         return Err(Refusal(format!("The file is over {limit}. Edit it with `run` and sed.")));
     }
-    let replaced = replace(&content, &args.old_string, &args.new_string).map_err(Refusal)?;
+    let which = match args.replace_all {
+        Some(true) => Which::All { max_bytes: MAX_EDITED_BYTES },
+        _ => Which::TheOnlyOne,
+    };
+    let replaced = replace(&content, &args.old_string, &args.new_string, which).map_err(Refusal)?;
     sandbox.write_file(path, replaced.file).await?;
-    Ok(format!("Edited {}. It now reads:\n{}", printable(path), replaced.quote))
+    let (path, quote) = (printable(path), replaced.quote);
+    Ok(match replaced.count {
+        1 => format!("Edited {path}. It now reads:\n{quote}"),
+        count => format!("Edited {path} in {count} places. The first now reads:\n{quote}"),
+    })
 }
 
 /// No shell reads the path, so `~/notes` would make a directory named `~`.
@@ -161,7 +171,7 @@ async fn list(sandbox: &Sandbox, path: &str) -> Answer {
     for Entry { name, metadata, .. } in entries {
         let mark = if metadata.kind == FileKind::Directory { "/" } else { "" };
         let line = format!("{}{mark}\n", printable(&name.to_string_lossy()));
-        if text.len() + line.len() > MAX_CHARACTERS - 100 {
+        if text.len() + line.len() > MAX_CONTENT_BYTES {
             return Ok(text + "[For the rest, use `run` with ls or find.]\n");
         }
         text += &line;

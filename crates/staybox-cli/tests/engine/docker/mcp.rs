@@ -29,7 +29,7 @@ fn long_output_is_cut_and_kept_in_the_sandbox() {
     assert_eq!(mcp.sh("ls /tmp"), "");
 
     let reply = mcp.call("run", json!({"command": "seq 100000"}));
-    assert!(reply.len() <= 50_000 && reply.starts_with("1\n2\n"));
+    assert!(reply.len() <= 30_000 && reply.starts_with("1\n2\n"));
     assert!(reply.ends_with("\n100000\n[exit status 0]"));
     let path = saved_path(&reply);
     let middle = json!({"path": path, "start_line": 50_000, "end_line": 50_000});
@@ -111,6 +111,10 @@ fn edits_sent_at_once_all_land_and_touch_nothing_else() {
     assert!(mcp.refusal("edit_file", edit("four", "x")).contains("not in the file"));
     let check = r"printf 'caf\351\r\n1\r\n1\r\n2\r\n3' | cmp - file && stat -c %A file link";
     assert_eq!(mcp.sh(check), "-rwxr-x---\nlrwxrwxrwx");
+
+    let all = json!({"path": "link", "old_string": "1", "new_string": "x", "replace_all": true});
+    assert!(mcp.call("edit_file", all).starts_with("Edited link in 2 places."));
+    mcp.sh(r"printf 'caf\351\r\nx\r\nx\r\n2\r\n3' | cmp - file");
 }
 
 #[test]

@@ -57,6 +57,26 @@ impl Selection {
     }
 }
 
+// The same, for commands that take no other argument.
+#[derive(clap::Args)]
+pub(crate) struct Subject {
+    /// The task, as for --task
+    #[arg(value_name = "TASK", conflicts_with = "task")]
+    name: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Subject {
+    pub(crate) fn builder(&self) -> Builder {
+        set_given(self.selection.builder(), [("task", &self.name)])
+    }
+
+    pub(crate) fn names_a_task(&self) -> bool {
+        self.name.is_some() || self.selection.task.is_some() || self.selection.here
+    }
+}
+
 // Which sandbox is meant, how it is made, and what its commands get.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sandbox settings")]
@@ -129,6 +149,11 @@ impl SandboxOptions {
         set_given(self.builder(), [("user", &self.user)])
     }
 
+    /// Whether they give a new sandbox files that are worth reading.
+    pub(crate) fn bring_files(&self) -> bool {
+        self.image.is_some() || self.ephemeral || !self.mount.is_empty() || self.selection.here
+    }
+
     /// For commands that run nothing, where these options would vanish without a word.
     pub(crate) fn warn_of_command_options(&self) {
         if !self.env.is_empty() || !self.env_file.is_empty() || self.timeout.is_some() {
@@ -193,6 +218,13 @@ fn with_variable(builder: Builder, variable: &OsStr) -> Builder {
     let key = OsStr::from_bytes(parts.next().unwrap_or_default());
     match parts.next() {
         Some(value) => builder.env(key, OsStr::from_bytes(value)),
-        None => builder.forward_env(key),
+        None => {
+            if !key.is_empty() && std::env::var_os(key).is_none() {
+                let key = key.display();
+                output::warn(format_args!("-e {key} passes nothing on: {key} is not set here"));
+                output::hint(format_args!("export it, or give its value: -e {key}=VALUE"));
+            }
+            builder.forward_env(key)
+        }
     }
 }

@@ -47,7 +47,11 @@ pub(super) async fn run(args: Args) -> Outcome {
         return Err(Failure::new(message).caused_by(cause));
     }
 
-    let sandbox = args.sandbox.builder_to_use().open().await?;
+    let builder = args.sandbox.builder_to_use();
+    let sandbox = match source.in_sandbox && !args.sandbox.bring_files() {
+        true => builder.open_existing().await?,
+        false => builder.open().await?,
+    };
     let mut termination = Termination::catch()?;
     let transfer = match source.in_sandbox {
         true => sandbox.copy_out(source.path, destination.path),

@@ -3,7 +3,7 @@
 use staybox::Status;
 
 use crate::failure::{Outcome, SUCCESS};
-use crate::options::Selection;
+use crate::options::Subject;
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -27,13 +27,13 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    subject: Subject,
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    let manager = args.selection.builder().manager()?;
+    let manager = args.subject.builder().manager()?;
     let mut sandboxes = manager.list(args.all_profiles).await?;
-    if args.selection.task.is_some() || args.selection.here {
+    if args.subject.names_a_task() {
         sandboxes.retain(|sandbox| sandbox.task == manager.task());
     }
     if args.json {

@@ -3,13 +3,13 @@
 use staybox::Process;
 
 use crate::failure::{Outcome, SUCCESS};
-use crate::options::Selection;
+use crate::options::Subject;
 use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
   staybox ps
-  staybox ps --task fix-login --json";
+  staybox ps fix-login --json";
 
 const HEADER: [&str; 7] = ["PID", "PARENT", "USER", "AGE", "CPU", "MEMORY", "COMMAND"];
 
@@ -20,11 +20,11 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    subject: Subject,
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    let processes = args.selection.builder().manager()?.processes().await?;
+    let processes = args.subject.builder().manager()?.processes().await?;
     if args.json {
         output::json(&processes)?;
     } else if processes.is_empty() {

@@ -3,13 +3,13 @@
 use staybox::{State, Status};
 
 use crate::failure::{Failure, Outcome, SUCCESS};
-use crate::options::Selection;
+use crate::options::Subject;
 use crate::output::{self, duration};
 
 const EXAMPLES: &str = "\
 Examples:
   staybox status
-  staybox status --task fix-login --json";
+  staybox status fix-login --json";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -18,11 +18,11 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    subject: Subject,
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    let manager = args.selection.builder().manager()?;
+    let manager = args.subject.builder().manager()?;
     let sandbox = manager.status().await?.ok_or_else(|| {
         Failure::new(format!("the task {} has no sandbox", manager.task()))
             .with_hint("`staybox ls` shows those that have one, and `staybox up` makes one")

@@ -17,6 +17,7 @@ mod mcp_jobs;
 mod misbehaving_guest;
 mod private_engine;
 mod private_registry;
+mod reading;
 mod remembering;
 mod replacing;
 mod stopping;

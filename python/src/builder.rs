@@ -101,9 +101,15 @@ impl Builder {
         Self(if here { builder.here() } else { builder })
     }
 
-    fn open(&self) -> PyResult<Operation> {
+    fn open(&self, may_create: bool) -> PyResult<Operation> {
         let builder = self.with_notices();
-        Operation::start(async move { Ok(Sandbox::new(builder.open().await?)) })
+        Operation::start(async move {
+            Ok(Sandbox::new(if may_create {
+                builder.open().await?
+            } else {
+                builder.open_existing().await?
+            }))
+        })
     }
 
     fn reset(&self, force: bool, purge: bool, pull: bool) -> PyResult<Operation> {

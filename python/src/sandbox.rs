@@ -84,9 +84,19 @@ impl Sandbox {
         })
     }
 
-    fn write_file(&self, path: PathBuf, data: PyBackedBytes) -> PyResult<Operation> {
+    fn write_file(
+        &self,
+        path: PathBuf,
+        data: PyBackedBytes,
+        mode: Option<u32>,
+    ) -> PyResult<Operation> {
         let bytes = data.to_vec();
-        self.call(|sandbox| async move { sandbox.write_file(path, bytes).await })
+        self.call(|sandbox| async move {
+            match mode {
+                Some(mode) => sandbox.write_file_with_mode(path, bytes, mode).await,
+                None => sandbox.write_file(path, bytes).await,
+            }
+        })
     }
 
     fn create_file(&self, path: PathBuf) -> PyResult<Operation> {

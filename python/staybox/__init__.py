@@ -8,6 +8,7 @@ from ._command import AsyncChild, Child, CommandOptions
 from ._errors import (
     BusyError,
     ClosedError,
+    CommandFailedError,
     DriftError,
     EngineError,
     EngineUnreachableError,
@@ -73,6 +74,7 @@ __all__ = [
     "Child",
     "Chunk",
     "ClosedError",
+    "CommandFailedError",
     "CommandOptions",
     "Connection",
     "Copied",

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, TypeVar
 
 from . import _native
-from ._errors import ClosedError
+from ._errors import ClosedError, CommandFailedError
 from ._records import Chunk, Output
 from ._settings import StrPath, pairs
 from ._streams import Data, as_bytes
@@ -20,6 +20,7 @@ Program: TypeAlias = "str | Sequence[StrPath]"
 
 # Linux's numbers, whatever the host is.
 _SIGINT, _SIGTERM = 2, 15
+_QUOTED_CHARACTERS = 2000
 
 
 class CommandOptions(TypedDict, total=False):
@@ -62,6 +63,22 @@ def prepare(
     if program is not None and not isinstance(program, str):
         program = [os.fsdecode(argument) for argument in program]
     return _native.Command(sandbox, program, pipe_stdin=pipe_stdin, **given)
+
+
+def failure_of(output: Output) -> CommandFailedError:
+    """Quotes the end of the output, but not the command, which may hold a secret."""
+    if output.timed_out:
+        what = "timed out"
+    elif output.out_of_memory:
+        what = "ran out of memory"
+    else:
+        what = f"exited with status {output.exit_code}"
+    last = (output.stderr or output.stdout)[-_QUOTED_CHARACTERS:].splitlines()
+    # A traceback goes to a terminal, which the sandbox must not drive.
+    lines = (line if line.isprintable() else repr(line)[1:-1] for line in last)
+    error = CommandFailedError("\n  ".join([f"the command {what}", *lines]))
+    error.output = output
+    return error
 
 
 class AsyncChild(AsyncClosing):

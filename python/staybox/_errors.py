@@ -2,12 +2,21 @@
 
 import errno
 
+from ._records import Output
+
 
 class Error(Exception):
-    """A failure of staybox itself. A command that runs and fails is not one."""
+    """A failure of staybox itself. A command that runs and fails is one only with `check`."""
 
     hint: str | None = None
     """What to do about it, where that is known. The message includes it."""
+
+
+class CommandFailedError(Error, RuntimeError):
+    """A command that was run with `check=True` ended with a status other than 0."""
+
+    output: Output
+    """What `run` would have returned."""
 
 
 class InvalidInputError(Error, ValueError):

@@ -7,7 +7,7 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _settings
-from ._command import AsyncChild, CommandOptions, Program, prepare
+from ._command import AsyncChild, CommandOptions, Program, failure_of, prepare
 from ._errors import ClosedError
 from ._jobs import AsyncJob, job_status
 from ._manager import AsyncManager
@@ -27,8 +27,10 @@ class AsyncSandbox(AsyncClosing):
         out = await box.run("pytest -q")
     """
 
-    def __init__(self, task: str | None = None, **settings: Setting) -> None:
-        self._builder = _settings.builder(task, settings)
+    def __init__(
+        self, task: str | None = None, *, create: bool = True, **settings: Setting
+    ) -> None:
+        self._builder, self._may_create = _settings.builder(task, settings), create
         self._wait: Wait = in_event_loop
         self._opened: _native.Sandbox | None = None
         self._name = ""
@@ -44,7 +46,7 @@ class AsyncSandbox(AsyncClosing):
 
     async def _open(self) -> _native.Sandbox:
         before = self._opened
-        opened = await self._wait(self._builder.open())
+        opened = await self._wait(self._builder.open(self._may_create))
         # If another caller was quicker, dropping ours closes it.
         if self._opened is None or self._opened is before:
             self._opened, self._name = opened, opened.name
@@ -93,14 +95,19 @@ class AsyncSandbox(AsyncClosing):
         await self._wait((await self._handle()).remove())
         self._is_closed = True
 
-    async def run(self, command: Program, **options: Unpack[CommandOptions]) -> Output:
+    async def run(
+        self, command: Program, *, check: bool = False, **options: Unpack[CommandOptions]
+    ) -> Output:
         """Runs a script, or a list of exact arguments, and collects its output.
 
-        A command that fails or times out raises nothing: see `exit_code` and `timed_out`.
+        A command that fails or times out raises `CommandFailedError` only with `check`.
         Ctrl-C, or cancelling the task, kills its whole process tree.
         """
         prepared = prepare(await self._handle(), _required(command), options)
-        return Output(**await self._wait(prepared.output()))
+        output = Output(**await self._wait(prepared.output()))
+        if check and output.exit_code != 0:
+            raise failure_of(output)
+        return output
 
     async def spawn(
         self,
@@ -149,9 +156,12 @@ class AsyncSandbox(AsyncClosing):
         source = await self._wait((await self._handle()).open_file(path, offset, length))
         return AsyncReader(self._wait, source, bytes)
 
-    async def write_file(self, path: StrPath, data: Data) -> None:
-        """Creates or replaces a file in one step. Parents are made; mode and owner are kept."""
-        await self._wait((await self._handle()).write_file(path, as_bytes(data)))
+    async def write_file(self, path: StrPath, data: Data, *, mode: int | None = None) -> None:
+        """Creates or replaces a file in one step. Parents are made, and its owner is kept.
+
+        So is its mode, unless one is given, such as `0o755`. No umask applies to that.
+        """
+        await self._wait((await self._handle()).write_file(path, as_bytes(data), mode))
 
     async def create_file(self, path: StrPath) -> AsyncFileWriter:
         """The same, a piece at a time."""

@@ -21,14 +21,17 @@ class Sandbox(Closing[AsyncSandbox]):
 
     Keyword arguments are the keys of `config.toml`, and count as flags do: `image`, `mounts`,
     `network`, `user`, `memory` and so on. There are also `ephemeral`, `here`, `timeout`,
-    `env_file`, `command_user`, `home`, and `config`, a mapping of keys that are not flags.
+    `env_file`, `command_user`, `home`, and `config`, a mapping of keys that are not flags. With
+    `create=False`, a task that has neither a container nor a workspace raises `NotFoundError`.
 
     The handle heals itself, and can be shared by threads. Closing it does not stop a persistent
     sandbox.
     """
 
-    def __init__(self, task: str | None = None, **settings: Setting) -> None:
-        self._core = AsyncSandbox(task, **settings)
+    def __init__(
+        self, task: str | None = None, *, create: bool = True, **settings: Setting
+    ) -> None:
+        self._core = AsyncSandbox(task, create=create, **settings)
         self._core._wait = in_thread
         finish(self._core.__aenter__())
 

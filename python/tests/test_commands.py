@@ -157,3 +157,13 @@ def test_killing_a_job_ends_its_tree(box):
     tree.wait_until_gone(box.id)
     with pytest.raises(staybox.NotFoundError):
         box.job(10**6).status()
+
+
+def test_check_raises_with_the_whole_output(box: staybox.Sandbox) -> None:
+    assert box.run("echo fine", check=True).stdout == "fine\n"
+    with pytest.raises(staybox.CommandFailedError) as failed:
+        box.run(r"echo out; printf 'why\n\033[2J' >&2; exit 3", check=True)
+    assert str(failed.value) == "the command exited with status 3\n  why\n  \\x1b[2J"
+    assert pickle.loads(pickle.dumps(failed.value)).output.stdout == "out\n"
+    with pytest.raises(staybox.CommandFailedError, match="timed out"):
+        box.run("sleep 1000", timeout=0.1, check=True)

@@ -103,3 +103,13 @@ def test_a_server_is_reached_directly_and_through_a_port(box):
             assert peer.makefile("rb").read() == b"FORWARDED"
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(port.address)
+
+
+def test_a_file_gets_the_mode_that_is_given_and_else_keeps_its_own(box: staybox.Sandbox) -> None:
+    box.write_file("bin/tool", "#!/bin/sh\necho ran", mode=0o777)
+    assert (box.run(["bin/tool"]).stdout, box.stat("bin/tool").mode) == ("ran\n", 0o777)
+    box.write_file("bin/tool", "secret", mode=0o600)
+    box.write_file("bin/tool", "newer")
+    with pytest.raises(staybox.InvalidInputError, match="0o7777"):
+        box.write_file("bin/tool", "lost", mode=0o100644)
+    assert (box.read_text("bin/tool"), box.stat("bin/tool").mode) == ("newer", 0o600)

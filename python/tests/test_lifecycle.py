@@ -115,3 +115,11 @@ def test_each_blocking_class_has_all_of_its_async_twin(name):
         return {name for name in dir(cls) if not name.startswith("_")}
 
     assert public(getattr(staybox, f"Async{name}")) == public(getattr(staybox, name)) - {"as_async"}
+
+
+def test_a_task_can_be_opened_only_if_it_exists() -> None:
+    with pytest.raises(staybox.NotFoundError):
+        staybox.Sandbox("maybe", create=False)
+    assert staybox.Manager("maybe").status() is None
+    with staybox.Sandbox("maybe") as made, staybox.Sandbox("maybe", create=False) as found:
+        assert found.id == made.id

@@ -68,7 +68,10 @@ async fn act(
 ) -> Result<(), Stop> {
     match action {
         FileAction::Read { offset, length } => read::read(path, *offset, *length, sender).await,
-        FileAction::Write => write::write(path, sender, inbox).await,
+        FileAction::Write => write::write(path, None, sender, inbox).await,
+        FileAction::WriteWithMode(mode) => {
+            write::write(path, Some(rustix::fs::Mode::from_raw_mode(*mode)), sender, inbox).await
+        }
         FileAction::List => read::list(path, sender).await,
         FileAction::Stat { follow } => read::stat(path, *follow, sender).await,
         FileAction::Remove { recursive } => tokio::select! {
@@ -84,7 +87,7 @@ async fn act(
 fn explain(action: &FileAction, path: &[u8], below: &Path, cause: io::Error) -> Failure {
     let verb = match action {
         FileAction::Read { .. } | FileAction::Pack { .. } => "read",
-        FileAction::Write | FileAction::Unpack { .. } => "write",
+        FileAction::Write | FileAction::WriteWithMode(_) | FileAction::Unpack { .. } => "write",
         FileAction::List => "list",
         FileAction::Stat { .. } => "look at",
         FileAction::Remove { .. } => "remove",

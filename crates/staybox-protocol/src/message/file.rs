@@ -47,6 +47,8 @@ pub enum FileAction {
         /// The tree's [name](crate::tree::source_name), should the path be a directory.
         name: Option<Vec<u8>>,
     },
+    /// As [`Write`](Self::Write), and gives the file these permission bits. Since version 2.
+    WriteWithMode(u32),
 }
 
 /// What is answered about files.

@@ -161,6 +161,7 @@ fn files() {
         (FileAction::Remove { recursive: true }, b"\x04\x01"),
         (FileAction::Pack { follow: false }, b"\x05\0"),
         (FileAction::Unpack { name: Some(b"n".into()) }, b"\x06\x01\x01n"),
+        (FileAction::WriteWithMode(0o755), b"\x07\xed\x03"),
     ];
     for (action, bytes) in actions {
         let request = FileRequest { user: Some("u".into()), path: b"p".into(), action };

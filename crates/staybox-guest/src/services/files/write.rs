@@ -17,7 +17,13 @@ use staybox_protocol::{CHUNK, Inbox, Reply, Sender};
 use super::place::{Lookup, MadeDirectories, Place};
 use super::stop::{Stop, next_data};
 
-pub async fn write(path: Lookup<'_>, sender: &Sender, inbox: &mut Inbox) -> Result<(), Stop> {
+/// Without a `mode`, a file that is there keeps its own.
+pub async fn write(
+    path: Lookup<'_>,
+    mode: Option<Mode>,
+    sender: &Sender,
+    inbox: &mut Inbox,
+) -> Result<(), Stop> {
     let mut parents = MadeDirectories::default();
     let place = path.find_or_make(&mut parents)?;
     // What is written there is judged by the guest's capabilities, not by its ids for files.
@@ -34,19 +40,32 @@ pub async fn write(path: Lookup<'_>, sender: &Sender, inbox: &mut Inbox) -> Resu
         opened => opened.map(|(file, stat)| Some((Some(file), stat)))?,
     };
     let mut draft = match &old {
-        None => Draft::new(place.directory.try_clone()?, Mode::from_raw_mode(0o666))?,
+        None => {
+            Draft::new(place.directory.try_clone()?, mode.unwrap_or(Mode::from_raw_mode(0o666)))?
+        }
         Some(_) => private_draft(&place)?,
     };
     sender.reply(Reply::Started).await?;
     while let Some(bytes) = next_data(inbox).await? {
         draft.file.write_all(&bytes)?;
     }
+    let set_mode = |file: &File| mode.map_or(Ok(()), |mode| fs::fchmod(file, mode));
     match old {
-        None => draft.publish(&place.name)?,
-        Some((file, stat)) => match (replace(&mut draft, &place, &stat), file) {
-            (Err(why), Some(file)) if !is_full(&why) => copy_over(&draft.file, file).await?,
-            (replaced, _) => replaced?,
-        },
+        None => {
+            set_mode(&draft.file)?;
+            draft.publish(&place.name)?;
+        }
+        Some((file, mut stat)) => {
+            stat.st_mode = mode.map_or(stat.st_mode, Mode::as_raw_mode);
+            match (replace(&mut draft, &place, &stat), file) {
+                (Err(why), Some(file)) if !is_full(&why) => {
+                    // First, since only the owner may: a refusal must leave the content alone.
+                    set_mode(&file)?;
+                    copy_over(&draft.file, file).await?;
+                }
+                (replaced, _) => replaced?,
+            }
+        }
     }
     parents.keep();
     Ok(())

@@ -22,6 +22,22 @@ impl Sandbox {
         writer.commit().await
     }
 
+    /// The same, but the file has these permission bits from the start, whatever the umask.
+    pub async fn write_file_with_mode(
+        &self,
+        path: impl AsRef<Path>,
+        content: impl AsRef<[u8]>,
+        mode: u32,
+    ) -> Result<()> {
+        if mode > 0o7777 {
+            return Err(Error::new(ErrorKind::InvalidInput, format!("{mode:#o} is not a mode"))
+                .with_hint("give the permission bits alone, up to 0o7777"));
+        }
+        let mut writer = self.begin_write(path.as_ref(), FileAction::WriteWithMode(mode)).await?;
+        writer.write(content).await?;
+        writer.commit().await
+    }
+
     /// Starts to create or replace a file. Nothing changes until [`FileWriter::commit`].
     ///
     /// Missing parents are made, a symbolic link is written through, and a file that is there
@@ -39,7 +55,11 @@ impl Sandbox {
     /// # Ok(()) }
     /// ```
     pub async fn create_file(&self, path: impl AsRef<Path>) -> Result<FileWriter> {
-        let mut call = self.file_call(path.as_ref(), FileAction::Write).await?;
+        self.begin_write(path.as_ref(), FileAction::Write).await
+    }
+
+    async fn begin_write(&self, path: &Path, action: FileAction) -> Result<FileWriter> {
+        let mut call = self.file_call(path, action).await?;
         started(&mut call).await?;
         Ok(FileWriter { call: Some(call) })
     }

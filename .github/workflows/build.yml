@@ -22,10 +22,12 @@ jobs:
     timeout-minutes: 45
     env:
       TARGET: ${{ matrix.arch }}-${{ matrix.system }}
-      GUEST_TARGET: ${{ matrix.arch }}-unknown-linux-musl
     steps:
       - uses: actions/checkout@v4
-      - run: rustup update stable && rustup target add "$TARGET" "$GUEST_TARGET"
+      # With both musl targets, every binary and wheel carries both guests.
+      - run: |
+          rustup update stable
+          rustup target add "$TARGET" x86_64-unknown-linux-musl aarch64-unknown-linux-musl
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install --yes musl-tools
 
@@ -45,6 +47,15 @@ jobs:
         if: runner.os == 'macOS'
         working-directory: python
         run: pipx run maturin build --release --target "$TARGET" --out ../dist
+
+      - name: Try both
+        if: runner.os == 'Linux'
+        env:
+          STAYBOX_IMAGE: busybox
+        run: |
+          scripts/smoke ./staybox
+          python3 -m venv installed && installed/bin/pip install dist/*.whl
+          scripts/smoke installed/bin/staybox
 
       - uses: actions/upload-artifact@v4
         with:

@@ -90,6 +90,8 @@ fn build_guest(wrapper: &Path, target: &Target) -> Result<PathBuf> {
     let (triple, target_dir) = (&target.triple, wrapper.join("target"));
     let status = Command::new(env::var("CARGO")?)
         .args(["build", "--profile=guest", "--quiet", "--target", triple])
+        // The outer build has judged the compiler, or was told not to.
+        .arg("--ignore-rust-version")
         .current_dir(wrapper)
         // Sharing either directory with the outer build would deadlock on its lock.
         .env("CARGO_TARGET_DIR", &target_dir)

@@ -150,7 +150,9 @@ impl Builder {
         self.manage(move |manager| async move { manager.reap(options).await.map(json) })
     }
 
-    fn doctor(&self) -> PyResult<Operation> {
-        self.manage(|manager| async move { Ok(json(manager.doctor().await)) })
+    fn doctor(&self, trial: bool) -> PyResult<Operation> {
+        self.manage(move |manager| async move {
+            Ok(json(if trial { manager.doctor_with_trial().await } else { manager.doctor().await }))
+        })
     }
 }

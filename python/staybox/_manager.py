@@ -61,9 +61,9 @@ class AsyncManager:
         report = await self._wait(self._builder.reap(max_age, dry_run, all_profiles))
         return ReapReport(**{fate: [Reaped(**it) for it in each] for fate, each in report.items()})
 
-    async def doctor(self) -> builtins.list[Check]:
-        """Checks the engine, the image, limits and transport."""
-        return [Check(**it) for it in await self._wait(self._builder.doctor())]
+    async def doctor(self, *, trial: bool = False) -> builtins.list[Check]:
+        """Checks the engine and the settings; with `trial`, in a short-lived sandbox."""
+        return [Check(**it) for it in await self._wait(self._builder.doctor(trial))]
 
 
 class Manager(Blocking[AsyncManager]):

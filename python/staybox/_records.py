@@ -120,6 +120,8 @@ class Check(Record):
     health: Literal["ok", "warning", "error"]
     detail: str
     hint: str | None
+    assumed: bool
+    """Whether it only follows from what the engine says of itself, and was not tried."""
 
 
 class Metadata(Record):

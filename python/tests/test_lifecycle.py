@@ -105,6 +105,8 @@ def test_a_manager_works_from_outside():
     assert manager.remove(purge=True) == staybox.Removed(container=False, workspace=True)
     engine = manager.doctor()[0]
     assert (engine.name, engine.health, fields_fit(engine)) == ("engine", "ok", True)
+    tried = {check.name: check for check in manager.doctor(trial=True)}["sandbox"]
+    assert (tried.health, tried.assumed) == ("ok", False)
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,44 @@ apt_install() {
 # Where downloads and images are kept between runs.
 cache_dir() { echo "${STAYBOX_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/staybox-test}"; }
 
+# The machine's own mirror of Debian, from which other releases are fetched too.
+debian_mirror() {
+  # shellcheck disable=SC2016 # This is apt's field.
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep . ||
+    die "this needs Debian, and its package lists: run apt-get update"
+}
+
+# unpack DIR PACKAGE/RELEASE...: unpacks packages of other Debian releases into DIR, unless it exists.
+unpack() (
+  local dir=$1 mirror release apt deb
+  shift
+  mkdir -p "${dir%/*}"
+  exec 9>"$dir.lock"
+  flock 9
+  [[ ! -d $dir ]] || exit 0
+  apt_install debian-archive-keyring
+  rm -rf "$dir.tmp"
+  mkdir -p "$dir.tmp/lists/partial"
+  cd "$dir.tmp" || exit
+  mirror=$(debian_mirror)
+  # With lists of its own, so that the machine's apt never sees those releases.
+  for release in "${@#*/}"; do echo "deb $mirror $release main"; done | sort -u >sources.list
+  apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/sources.list" -o Dir::Etc::sourceparts=-
+    -o "Dir::State::lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::status=/dev/null
+    -o APT::Sandbox::User=root)
+  "${apt[@]}" update >&2 && "${apt[@]}" download "$@" >&2 || exit
+  for deb in *.deb; do dpkg -x "$deb" root || exit; done
+  mv root "$dir"
+  rm -rf "$dir.tmp"
+)
+
+# load_images URL [IMAGE...]: gives test images, all by default, to a Docker or Podman.
+load_images() {
+  local archives
+  archives=$("$(dirname "${BASH_SOURCE[0]}")/images" "${@:2}")
+  xargs -d '\n' -n 1 docker --host "$1" load --quiet --input <<<"$archives" >/dev/null
+}
+
 # A rig lives in DIR. Its processes have namespaces of their own, and end when their PID 1 does.
 
 cgroup_of() { echo "staybox-rig-$(cksum <<<"$1" | cut -d' ' -f1)"; }

@@ -84,6 +84,9 @@ pub(crate) struct SandboxOptions {
     /// The image, or `host` for this machine's own programs [default: python:3.13-slim]
     #[arg(long)]
     image: Option<String>,
+    /// The image's platform, such as linux/amd64 [default: the engine's]
+    #[arg(long)]
+    platform: Option<String>,
     /// Use a private sandbox that goes when this process does
     #[arg(long)]
     ephemeral: bool,
@@ -165,6 +168,7 @@ impl SandboxOptions {
     fn builder(&self) -> Builder {
         let values = [
             ("image", &self.image),
+            ("platform", &self.platform),
             ("network", &self.network),
             ("cpus", &self.cpus),
             ("memory", &self.memory),

@@ -68,6 +68,7 @@ pub struct Tracker {
     had_owner: Cell<bool>,
     had_client: Cell<bool>,
     policy: Cell<IdlePolicy>,
+    stays_awake: bool,
     last_client: Cell<Instant>,
     last_work: Cell<Instant>,
     had_processes: Cell<bool>,
@@ -90,12 +91,18 @@ impl Tracker {
             had_owner: false.into(),
             had_client: false.into(),
             policy: policy.into(),
+            stays_awake: false,
             last_client: Instant::now().into(),
             last_work: Instant::now().into(),
             had_processes: false.into(),
             stopping: false.into(),
             stop: Notify::new(),
         }
+    }
+
+    /// Makes it pass over the lifetime in every policy.
+    pub fn staying_awake(self, stays_awake: bool) -> Self {
+        Self { stays_awake, ..self }
     }
 
     /// Lets a connection be greeted, unless the guest has decided to exit.
@@ -109,7 +116,8 @@ impl Tracker {
     }
 
     pub fn policy(&self) -> IdlePolicy {
-        self.policy.get()
+        let asked = self.policy.get();
+        if self.stays_awake { IdlePolicy { lifetime_seconds: 0, ..asked } } else { asked }
     }
 
     pub fn had_owner(&self) -> bool {

@@ -70,6 +70,8 @@ pub struct ServeArgs {
     pub on_start: Option<String>,
     /// Whether that script gets a login shell's variables.
     pub login: bool,
+    /// Whether idleness alone must not stop it, as its runtime drops its files at a stop.
+    pub stays_awake: bool,
 }
 
 impl ServeArgs {
@@ -94,6 +96,7 @@ impl ServeArgs {
             ("--owns-hosts", self.owns_hosts),
             ("--sudo", self.sudo),
             ("--login", self.login),
+            ("--stays-awake", self.stays_awake),
         ];
         args.extend(switches.iter().filter(|(_, on)| *on).map(|(name, _)| (*name).to_owned()));
         args
@@ -119,6 +122,7 @@ impl ServeArgs {
                 ("--sudo", _) => parsed.sudo = true,
                 ("--on-start", script) => parsed.on_start = Some(script.to_owned()),
                 ("--login", _) => parsed.login = true,
+                ("--stays-awake", _) => parsed.stays_awake = true,
                 _ => {}
             }
         }

@@ -12,6 +12,7 @@ mod docker;
 mod kubernetes;
 #[cfg(test)]
 pub(crate) mod memory;
+mod trust;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,7 +23,9 @@ use jiff::Timestamp;
 use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub(crate) use self::abilities::{Images, Notes, Pausing, Renaming, Resizing, Sleeping};
+pub(crate) use self::abilities::{
+    Caveat, Diagnosing, Images, Notes, Outlook, Pausing, Renaming, Resizing, Sleeping,
+};
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Workspace};
@@ -126,6 +129,10 @@ pub(crate) trait Engine: Send + Sync {
         None
     }
 
+    fn diagnosing(&self) -> Option<&dyn Diagnosing> {
+        None
+    }
+
     fn images(&self) -> Option<&dyn Images> {
         None
     }
@@ -176,7 +183,7 @@ pub(crate) enum Creation {
     NameTaken,
     /// Pull it, and try again.
     ImageMissing,
-    /// The engine does not see `host_mount`: it has another file system than ours.
+    /// The guest in `host_mount` is of no use: the engine has another file system or architecture.
     HostMountMissing,
 }
 

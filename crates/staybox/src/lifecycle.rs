@@ -4,6 +4,7 @@ pub(crate) mod background;
 pub(crate) mod context;
 pub(crate) mod create;
 pub(crate) mod find;
+pub(crate) mod loss;
 pub(crate) mod open;
 pub(crate) mod reap;
 pub(crate) mod remove;

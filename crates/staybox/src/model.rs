@@ -5,5 +5,6 @@ pub(crate) mod foreign;
 pub(crate) mod identity;
 pub(crate) mod instance;
 pub(crate) mod labels;
+pub(crate) mod platform;
 pub(crate) mod recipe;
 pub(crate) mod spec;

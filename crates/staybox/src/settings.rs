@@ -12,6 +12,7 @@ mod host;
 mod kind;
 mod mount;
 mod pasted;
+mod platform;
 mod problem;
 mod resolve;
 mod rewrite;

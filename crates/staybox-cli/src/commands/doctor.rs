@@ -9,13 +9,18 @@ use crate::output;
 const EXAMPLES: &str = "\
 Examples:
   staybox doctor
+  staybox doctor --try --runtime runsc
   staybox doctor --engine podman --image node:22 --cpus 2
 
-It creates nothing. It fails if a sandbox could not be opened; warnings do not fail it.";
+Without --try it creates nothing, and marks what it has only assumed. It fails if a sandbox could
+not be opened; warnings do not fail it.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
+    /// Try the runtime, the transport and a mount in a short-lived sandbox
+    #[arg(long = "try")]
+    trial: bool,
     /// Print a JSON array
     #[arg(long)]
     json: bool,
@@ -24,7 +29,9 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    let checks = args.sandbox.builder_to_make().manager()?.doctor().await;
+    let manager = args.sandbox.builder_to_make().manager()?;
+    let checks =
+        if args.trial { manager.doctor_with_trial().await } else { manager.doctor().await };
     if args.json {
         output::json(&checks)?;
     } else {
@@ -42,7 +49,8 @@ fn rows(check: &Check) -> impl Iterator<Item = [String; 3]> {
         Health::Error => "error",
         _ => "warning",
     };
-    let finding = [health.to_owned(), check.name.clone(), check.detail.clone()];
+    let doubt = if check.assumed { " (assumed)" } else { "" };
+    let finding = [health.to_owned(), check.name.clone(), format!("{}{doubt}", check.detail)];
     let hint =
         check.hint.iter().map(|hint| [String::new(), String::new(), format!("hint: {hint}")]);
     std::iter::once(finding).chain(hint)

@@ -2,6 +2,7 @@
 
 mod commands;
 mod cp;
+mod doctor;
 mod engine;
 mod files;
 mod handles;

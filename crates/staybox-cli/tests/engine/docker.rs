@@ -2,9 +2,11 @@
 
 mod adoption;
 mod broken_copies;
+mod client_settings;
 mod commands;
 mod compatibility;
 mod discovery;
+mod doctor;
 mod drift;
 mod extras;
 mod failed_opens;
@@ -15,11 +17,13 @@ mod managing;
 mod mcp;
 mod mcp_jobs;
 mod misbehaving_guest;
+mod platforms;
 mod private_engine;
 mod private_registry;
 mod reading;
 mod remembering;
 mod replacing;
+mod security_modules;
 mod stopping;
 mod sweeps;
 mod switches;

@@ -3,10 +3,12 @@
 //! - `conformance`: what holds on every engine. It runs on Docker, Podman and Kubernetes.
 //! - `docker`: what needs Docker itself, or is too slow to run on every engine.
 //! - `kubernetes`: what needs the cluster of `scripts/rigs/kubernetes`.
+//! - `machines`: what needs gVisor, SELinux, systemd or another architecture.
 //! - `offline`: what needs no engine.
 
 mod conformance;
 mod docker;
 mod kubernetes;
+mod machines;
 mod offline;
 mod support;

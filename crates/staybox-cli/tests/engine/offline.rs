@@ -5,4 +5,5 @@ mod cp;
 mod layers;
 mod mcp;
 mod no_engine;
+mod self_signed;
 mod usage;

@@ -11,6 +11,7 @@ mod private_docker;
 mod proxy;
 mod run;
 mod terminal;
+mod vm;
 
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,7 @@ pub use private_docker::PrivateDocker;
 pub use proxy::{Proxy, Then};
 pub use run::{Outcome, Run, Running};
 pub use terminal::Terminal;
+pub use vm::VmUser;
 
 /// The test images. `scripts/rigs/images` builds them, and says what each holds.
 pub mod image {
@@ -38,6 +40,12 @@ pub mod image {
 pub const PATIENCE: Duration = Duration::from_secs(90);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// [`PATIENCE`], or the seconds in `STAYBOX_TEST_PATIENCE` on an emulated machine.
+pub fn patience() -> Duration {
+    let chosen = std::env::var("STAYBOX_TEST_PATIENCE").ok();
+    chosen.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.parse().unwrap()))
+}
+
 /// Waits until `condition` holds. `what` completes "timed out waiting until …".
 ///
 /// It blocks the thread, so an async test that needs other tasks to run meanwhile should use
@@ -46,7 +54,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < PATIENCE, "timed out waiting until {what}");
+        assert!(began.elapsed() < patience(), "timed out waiting until {what}");
         std::thread::sleep(POLL_INTERVAL);
     }
 }
@@ -55,7 +63,7 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 pub async fn eventually_async(what: &str, mut condition: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !condition().await {
-        assert!(began.elapsed() < PATIENCE, "timed out waiting until {what}");
+        assert!(began.elapsed() < patience(), "timed out waiting until {what}");
         tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

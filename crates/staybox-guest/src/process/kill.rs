@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use rustix::process::Signal;
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::sys::procfs::{self, Process};
 use crate::sys::signals::{send, send_to_group};
@@ -25,6 +26,14 @@ pub fn descendants(helper: i32, main: Option<i32>) {
 /// `is_stray`, and all that descend from those. Says whether there was any.
 pub fn remains(leader: i32, is_stray: impl Fn(&Process) -> bool) -> bool {
     freeze_and_kill(None, |it| it.is_alive && (it.session == leader || is_stray(it)))
+}
+
+/// Tries once more, and tells whether the kernel would not even deliver the signal.
+pub fn is_refused(pid: i32) -> bool {
+    let target = Pid::from_raw(pid).filter(|_| pid > 1);
+    target.is_some_and(|it| {
+        matches!(kill_process(it, Signal::KILL), Err(Errno::ACCESS | Errno::PERM))
+    })
 }
 
 fn freeze_and_kill(first_group: Option<i32>, is_root: impl Fn(&Process) -> bool) -> bool {

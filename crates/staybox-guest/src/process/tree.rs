@@ -4,10 +4,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::process::Signal;
 use staybox_protocol::{Failure, FailureKind, encode};
+use tokio::sync::Notify;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, timeout};
 
@@ -31,6 +33,7 @@ pub struct ProcessTree {
     main: i32,
     started: Instant,
     status: Option<ExitStatus>,
+    kill_refused: Rc<Notify>,
 }
 
 impl ProcessTree {
@@ -61,7 +64,15 @@ impl ProcessTree {
                 // Something was killed before anything ran, so it is safe to try again.
                 (None, _) => continue,
             };
-            return Ok(Self { helpers, helper, orphan, main, started, status: None });
+            return Ok(Self {
+                helpers,
+                helper,
+                orphan,
+                main,
+                started,
+                status: None,
+                kill_refused: Rc::default(),
+            });
         }
         Err(Failure::new(FailureKind::Other, "the command was killed as it started"))
     }
@@ -97,6 +108,7 @@ impl ProcessTree {
 
     /// Kills every process, and waits for them to be gone. After a few seconds it stops waiting
     /// for any that are stuck in the kernel; [`wait`](Self::wait) is then ready all the same.
+    /// If the kill is [refused](Self::kill_refused), it waits for them to end by themselves.
     pub async fn kill(&mut self) {
         for millis in KILL_ROUNDS_MILLIS {
             // Once the main process has been reaped, its id may be somebody else's.
@@ -108,7 +120,22 @@ impl ProcessTree {
             }
             let _ = timeout(Duration::from_millis(millis), self.emptied()).await;
         }
+        if self.status.is_none() && kill::is_refused(self.main) {
+            self.kill_refused.notify_one();
+            return self.emptied().await;
+        }
         self.status.get_or_insert(ExitStatus::from_raw(libc::SIGKILL));
+    }
+
+    /// Waits until a security module has kept a kill from the main process.
+    pub fn kill_refused(&self) -> impl Future<Output = Failure> + use<> {
+        let refused = self.kill_refused.clone();
+        async move {
+            refused.notified().await;
+            let message = "the command still runs: AppArmor or another policy forbids the signal \
+                that would end it, so only `staybox stop --force` can";
+            Failure::new(FailureKind::PermissionDenied, message)
+        }
     }
 
     async fn hear(&mut self) {

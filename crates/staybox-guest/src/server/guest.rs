@@ -31,7 +31,7 @@ impl Guest {
         defaults: Defaults,
         placeholder: Option<Process>,
     ) -> &'static Self {
-        let activity = leak(Tracker::new(args.idle));
+        let activity = leak(Tracker::new(args.idle).staying_awake(args.stays_awake));
         let helpers = leak(Helpers::new(activity));
         let (oom_kills, logins) = (OomKills::find(), Logins::default());
         let launcher = leak(Launcher { defaults, helpers, oom_kills, logins });

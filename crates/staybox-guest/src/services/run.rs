@@ -18,6 +18,8 @@ enum End {
     Reported,
     /// The host left before that.
     Abandoned,
+    /// It could not be ended, and runs on.
+    Immune(Failure),
     Detached(Box<NewJob>, Detach),
 }
 
@@ -41,6 +43,7 @@ pub async fn serve(
     let search = Search::of(&launch);
     let (mut running, mut stdio) = launch.start().await?;
     let feeding = feed(inbox, stdio.stdin.take());
+    let refused = running.tree.kill_refused();
     let attend = async {
         let mut news = Reply::Started;
         let exit = loop {
@@ -79,11 +82,22 @@ pub async fn serve(
         biased;
         () = sender.closed() => End::Abandoned,
         () = feeding => End::Abandoned,
+        failure = refused => End::Immune(failure),
         end = attend => end,
     };
     match end {
         End::Reported => {}
-        End::Abandoned => running.tree.kill().await,
+        End::Abandoned => {
+            let refused = running.tree.kill_refused();
+            tokio::select! {
+                () = running.tree.kill() => {}
+                _ = refused => {}
+            }
+        }
+        End::Immune(failure) => {
+            stdio.drain_in_background();
+            return Err(failure);
+        }
         End::Detached(job, detach) => {
             if !detach.keeps_timeout {
                 running.lift_timeout();

@@ -51,7 +51,10 @@ impl User {
         let refused = |error| failure(format_args!("cannot act as the user {}", self.name), error);
         let own_groups = getgroups().map_err(refused)?;
         set_thread_groups(&self.group_ids()).map_err(refused)?;
-        let outcome = set_file_ids(self.uid, self.gid).then(action);
+        let outcome = match set_file_ids(self.uid, self.gid) {
+            true => Some(action()),
+            false => with_effective_ids(self.uid, self.gid, action),
+        };
         set_file_ids(geteuid().as_raw(), getegid().as_raw());
         set_thread_groups(&own_groups).map_err(refused)?;
         outcome.ok_or_else(|| refused(rustix::io::Errno::PERM))
@@ -85,6 +88,18 @@ fn set_file_ids(uid: u32, gid: u32) -> bool {
         (libc::setfsuid(uid), libc::setfsgid(gid))
     };
     now == (uid.cast_signed(), gid.cast_signed())
+}
+
+/// For gVisor, which has no ids for files alone. The real and saved ids keep the user's signals away.
+fn with_effective_ids<T>(uid: u32, gid: u32, action: impl FnOnce() -> T) -> Option<T> {
+    let (own_uid, own_gid) = (geteuid(), getegid());
+    let became = set_thread_res_gid(None, Gid::from_raw(gid), None)
+        .and_then(|()| set_thread_res_uid(None, Uid::from_raw(uid), None));
+    let outcome = became.ok().map(|()| action());
+    set_thread_res_uid(None, own_uid, None)
+        .and_then(|()| set_thread_res_gid(None, own_gid, None))
+        .expect("a process can return to its real ids");
+    outcome
 }
 
 /// A change of ids makes `/proc/1/exe` unreadable, and that is how the host starts a bridge.

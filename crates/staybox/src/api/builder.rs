@@ -58,6 +58,11 @@ impl Builder {
         self.set("image", image)
     }
 
+    /// Chooses the image's platform, such as `linux/amd64`. On Kubernetes it chooses the nodes.
+    pub fn platform(self, platform: impl Into<String>) -> Self {
+        self.set("platform", platform)
+    }
+
     /// Chooses the network: `bridge`, `none`, or a network's name.
     pub fn network(self, network: impl Into<String>) -> Self {
         self.set("network", network)

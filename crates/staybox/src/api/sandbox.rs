@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use jiff::Timestamp;
 use staybox_protocol::Request;
 use tokio::time::{Instant, timeout};
@@ -14,6 +15,7 @@ use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
+use crate::lifecycle::loss;
 use crate::lifecycle::open::{self, Intent, Opened, Previous};
 use crate::lifecycle::reap;
 use crate::lifecycle::remove::{self, RemoveOptions};
@@ -324,7 +326,13 @@ impl Handle {
     }
 }
 
+#[async_trait]
 impl Caller for Handle {
+    async fn explain_loss(&self, error: Error) -> Error {
+        let container = self.held().container.clone();
+        loss::explain(&self.context, &container, error).await
+    }
+
     fn notifier(&self) -> &Notifier {
         &self.context.notifier
     }

@@ -2,10 +2,10 @@
 
 use async_trait::async_trait;
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::Container;
-use crate::model::spec::Limits;
+use crate::model::spec::{Limits, Spec};
 
 /// A container keeps its files while it does not run, and a stopped one starts again. Without
 /// this, a stopped container is replaced, and the engine supplies the guest as it creates one.
@@ -40,10 +40,33 @@ pub(crate) trait Resizing: Sync {
 /// Images are fetched ahead of a container. Without this, the engine pulls as it starts one.
 #[async_trait]
 pub(crate) trait Images: Sync {
-    async fn has_image(&self, image: &str) -> Result<bool>;
+    async fn has_image(&self, image: &str, platform: Option<&str>) -> Result<bool>;
 
     /// Fetches the image, even if there is a copy.
-    async fn pull(&self, image: &str, notifier: &Notifier) -> Result<()>;
+    async fn pull(&self, image: &str, platform: Option<&str>, notifier: &Notifier) -> Result<()>;
+}
+
+/// The engine knows its machine well enough to say what goes wrong there.
+#[async_trait]
+pub(crate) trait Diagnosing: Sync {
+    /// What a sandbox of this spec would have to do without.
+    async fn outlook(&self, spec: &Spec) -> Result<Outlook>;
+
+    /// Adds a cause and a fix to the error for a container that ended as it started. It may be gone.
+    async fn explain_failed_start(&self, container: &Container, error: Error) -> Error;
+}
+
+#[derive(Default)]
+pub(crate) struct Outlook {
+    pub link_obstacle: Option<&'static str>,
+    pub caveats: Vec<Caveat>,
+}
+
+pub(crate) struct Caveat {
+    /// One word for what it is about.
+    pub name: &'static str,
+    pub detail: String,
+    pub hint: &'static str,
 }
 
 /// A short text can be kept under a container's name, where it outlives the container and every

@@ -14,16 +14,23 @@ mod client;
 mod config;
 mod create;
 mod credentials;
+mod diagnosis;
 mod dial;
 mod discovery;
 mod exec;
+mod gvisor;
 mod host_image;
 mod info;
+mod machine;
 mod network;
 mod observe;
 mod options;
+mod platform;
+mod proxies;
 mod pull;
+mod selinux;
 mod start;
+mod state;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -40,11 +47,11 @@ use tokio::sync::OnceCell;
 use self::client::{Client, Request, escape};
 use self::info::Facts;
 use super::{
-    Blueprint, Creation, Description, Engine, Images, Notes, Pausing, Pipe, Removal, Renaming,
-    Resizing, Sleeping, Start,
+    Blueprint, Creation, Description, Diagnosing, Engine, Images, Notes, Pausing, Pipe, Removal,
+    Renaming, Resizing, Sleeping, Start,
 };
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::notice::Notifier;
+use crate::base::notice::{Notice, Notifier};
 use crate::base::wait::DEADLINE;
 use crate::model::container::{Container, Phase, Workspace};
 use crate::model::spec::Spec;
@@ -80,7 +87,10 @@ impl Docker {
         if reply.status == StatusCode::NOT_FOUND || reply.says_container_is_gone() {
             return Ok(None);
         }
-        Ok(Some(reply.json::<observe::Inspection>(&format!("inspect {name_or_id}"))?.into()))
+        let inspection: observe::Inspection = reply.json(&format!("inspect {name_or_id}"))?;
+        // They cost a call, and few containers need them.
+        let facts = if inspection.needs_facts() { Some(self.facts().await?) } else { None };
+        Ok(Some(inspection.read(facts)))
     }
 
     async fn phase(&self, container: &Container) -> Result<Option<Phase>> {
@@ -153,7 +163,8 @@ impl Engine for Docker {
         self.create_container(blueprint, notifier).await
     }
 
-    async fn start(&self, container: &Container, _: &Notifier) -> Result<Start> {
+    async fn start(&self, container: &Container, notifier: &Notifier) -> Result<Start> {
+        let facts = self.facts().await?;
         let mut reply = self.client.call(act(container, "start")).await?;
         if reply.says(&["network"])
             && reply.says(&["not found"])
@@ -162,6 +173,15 @@ impl Engine for Docker {
             reply = self.client.call(act(container, "start")).await?;
         }
         if reply.is_ok() {
+            let runtime = container.details.as_ref().and_then(|it| it.runtime.as_deref());
+            if container.phase != Phase::Created
+                && facts.runtimes.gvisor(runtime).is_some_and(|it| !it.keeps_files)
+            {
+                notifier.send(Notice::Replaced(format!(
+                    "{}, and this sandbox had stopped",
+                    gvisor::DROPS_FILES
+                )));
+            }
             return Ok(Start::Started);
         }
         start::judge(&reply, &container.name, self.phase(container).await?)
@@ -258,6 +278,10 @@ impl Engine for Docker {
     }
 
     fn images(&self) -> Option<&dyn Images> {
+        Some(self)
+    }
+
+    fn diagnosing(&self) -> Option<&dyn Diagnosing> {
         Some(self)
     }
 

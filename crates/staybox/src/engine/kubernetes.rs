@@ -3,6 +3,7 @@
 //! There is no operator and no custom resource. Two kinds of object are shared by a namespace's
 //! sandboxes: the ConfigMaps that carry the guest, and the policy behind `network = "none"`.
 
+mod architecture;
 mod claims;
 mod client;
 mod cluster;
@@ -22,6 +23,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::json;
 use staybox_protocol::layout::ServeArgs;
@@ -30,6 +32,7 @@ use tokio::sync::OnceCell;
 use self::cluster::{Cluster, Posted};
 use super::{Blueprint, Creation, Description, Engine, Notes, Pipe, Removal, Start};
 use crate::base::error::Result;
+use crate::base::guest_binary::Guest;
 use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
 use crate::model::container::{Container, Labels, Phase, Workspace};
@@ -42,14 +45,23 @@ const REMOVAL_ATTEMPTS: usize = 5;
 pub(crate) struct Kubernetes {
     cluster: Cluster,
     settings: KubernetesSettings,
-    description: OnceCell<Description>,
+    version: OnceCell<Info>,
 }
 
 impl Kubernetes {
     /// Reads the kubeconfig, and contacts nothing.
     pub fn new(settings: &Settings) -> Result<Self> {
         let settings = settings.kubernetes.clone();
-        Ok(Self { cluster: Cluster::new(&settings)?, settings, description: OnceCell::new() })
+        Ok(Self { cluster: Cluster::new(&settings)?, settings, version: OnceCell::new() })
+    }
+
+    async fn version(&self) -> Result<&Info> {
+        self.version.get_or_try_init(|| self.cluster.version()).await
+    }
+
+    async fn guest(&self, spec: &Spec) -> Result<&'static Guest> {
+        let control_plane = &self.version().await?.platform;
+        architecture::choose(&self.cluster, control_plane, spec, &self.settings).await
     }
 
     /// It comes before the pod, so that the pod never runs without it.
@@ -73,16 +85,14 @@ impl Engine for Kubernetes {
     }
 
     async fn describe(&self) -> Result<Description> {
-        let ask = || async {
-            Ok(Description {
-                product: format!("Kubernetes {}", self.cluster.version().await?),
-                architecture: None,
-                local: false,
-                rootless: false,
-                unsupported_limits: vec!["pids"],
-            })
-        };
-        self.description.get_or_try_init(ask).await.cloned()
+        let version = &self.version().await?.git_version;
+        Ok(Description {
+            product: format!("Kubernetes {}", version.trim_start_matches('v')),
+            architecture: None,
+            local: false,
+            rootless: false,
+            unsupported_limits: vec!["pids"],
+        })
     }
 
     async fn now(&self) -> Result<Timestamp> {
@@ -111,11 +121,13 @@ impl Engine for Kubernetes {
             host_mount: None,
             fresh_image: false,
         };
-        self.cluster.dry_run(&manifest::pod(&blueprint, &self.settings)?).await
+        let pod = manifest::pod(&blueprint, &self.settings, self.guest(spec).await?)?;
+        self.cluster.dry_run(&pod).await
     }
 
     async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation> {
-        let pod = manifest::pod(blueprint, &self.settings)?;
+        let guest = self.guest(blueprint.spec).await?;
+        let pod = manifest::pod(blueprint, &self.settings, guest)?;
         for warning in manifest::warnings(blueprint.spec) {
             notifier.warn(warning);
         }
@@ -125,7 +137,7 @@ impl Engine for Kubernetes {
         if blueprint.spec.network == NO_NETWORK {
             self.deny_network(notifier).await?;
         }
-        delivery::ensure(&self.cluster).await?;
+        delivery::ensure(&self.cluster, guest).await?;
         Ok(match self.cluster.post(&pod).await? {
             Posted::New(pod) => Creation::Created(Box::new(observe::container(&pod))),
             Posted::Exists => Creation::NameTaken,

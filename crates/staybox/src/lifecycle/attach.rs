@@ -99,6 +99,7 @@ pub(super) fn offer_link(
 ) -> Option<Offer> {
     let possible = engine.local
         && !target.context.settings.bridge_only
+        && it.container.details.as_ref().is_none_or(|details| details.link_obstacle.is_none())
         && it.host_mount() == Some(&target.directory.shared());
     let offer = possible.then(|| Offer::new(&target.directory, engine.rootless))?;
     offer.inspect_err(|error| tracing::debug!("cannot offer the link: {error}")).ok()

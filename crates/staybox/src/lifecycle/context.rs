@@ -89,10 +89,11 @@ impl Context {
     }
 
     /// Pulls the image, on an engine that keeps images: if it is missing, or even if not.
-    pub async fn fetch_image(&self, image: &str, afresh: bool) -> Result<()> {
+    pub async fn fetch_image(&self, spec: &Spec, afresh: bool) -> Result<()> {
+        let (image, platform) = (&spec.image, spec.platform.as_deref());
         match self.engine.images() {
-            Some(images) if afresh || !images.has_image(image).await? => {
-                images.pull(image, &self.notifier).await
+            Some(images) if afresh || !images.has_image(image, platform).await? => {
+                images.pull(image, platform, &self.notifier).await
             }
             _ => Ok(()),
         }

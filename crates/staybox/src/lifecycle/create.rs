@@ -10,6 +10,7 @@ use super::start::{self, Boot};
 use super::stop;
 use super::target::{LOOK_AGAIN, Progress, Target};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::guest_binary;
 use crate::engine::{Blueprint, Creation, Description};
 use crate::model::container::Workspace;
 use crate::model::foreign;
@@ -30,7 +31,7 @@ pub(super) struct Order<'a> {
 pub(super) async fn create(target: &Target<'_>, order: Order<'_>) -> Result<Progress> {
     let context = target.context;
     let engine = context.engine.describe().await?;
-    check_architecture(&engine)?;
+    engine.architecture.as_deref().map(guest_binary::for_machine).transpose()?;
     check_mounts(context, &order.recipe.spec).await?;
     let mut record = ContainerRecord {
         ephemeral: target.is_ephemeral(),
@@ -117,7 +118,7 @@ async fn post(
         fresh_image,
     };
     match context.engine.create(&blueprint, &context.notifier).await? {
-        Creation::ImageMissing => context.fetch_image(&spec.image, true).await?,
+        Creation::ImageMissing => context.fetch_image(spec, true).await?,
         creation => return Ok(creation),
     }
     context.engine.create(&blueprint, &context.notifier).await
@@ -129,16 +130,4 @@ async fn has_outgoing(target: &Target<'_>) -> Result<bool> {
         return Ok(false);
     }
     Ok(engine.find(&outgoing_name(&target.name)).await?.is_some_and(|it| !it.is_going()))
-}
-
-pub(crate) fn check_architecture(engine: &Description) -> Result<()> {
-    let ours = std::env::consts::ARCH;
-    match engine.architecture.as_deref() {
-        Some(theirs) if theirs != ours => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("the engine runs on {theirs}, and this build's guest is for {ours}"),
-        )
-        .with_hint(format!("use a staybox built for {theirs}"))),
-        _ => Ok(()),
-    }
 }

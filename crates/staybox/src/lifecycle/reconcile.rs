@@ -85,7 +85,7 @@ impl Reconciler<'_> {
         let try_out = async {
             trial::check(context, asked).await?;
             if let Some(images) = context.engine.images()
-                && !images.has_image(&asked.image).await?
+                && !images.has_image(&asked.image, asked.platform.as_deref()).await?
             {
                 return Ok(format!(
                     "the engine has no image {} yet: if that is its name, a reset with these \

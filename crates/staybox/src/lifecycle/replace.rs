@@ -62,7 +62,7 @@ impl Replacement {
         let Reset { purge, pull, .. } = cause.options();
         let (spec, has) = (&recipe.spec, old.and_then(|old| remember::recipe_of(context, old)));
         trial::check(context, spec).await?;
-        context.fetch_image(&spec.image, pull).await?;
+        context.fetch_image(spec, pull).await?;
         let has = has.as_ref().map(|has| &has.spec);
         // Where there may be no room for two, the same spec is taken to work again.
         let is_proven = context.engine.renaming().is_none() && has == Some(spec) && !pull;

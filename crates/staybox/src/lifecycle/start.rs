@@ -11,9 +11,9 @@ use super::context::Context;
 use super::mounts::check_mounts;
 use super::target::{Progress, Target};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::engine::Start;
+use crate::engine::{Engine, Start};
 use crate::model::container::{ENGINE_WENT_DOWN, KILLED, Phase};
-use crate::model::instance::Instance;
+use crate::model::instance::{Instance, Kind};
 use crate::store::state_directory;
 
 /// How long a started guest gets to fetch the link. If someone else started it, it never comes.
@@ -84,13 +84,9 @@ pub(super) async fn boot(target: &Target<'_>, it: &Instance) -> Result<Boot> {
     }
     let progress = attach::by_bridge(target, it).await?;
     if matches!(progress, Progress::LookAgain(_))
-        && let Some(now) = engine.refresh(&it.container).await?
-        && let Phase::Exited(Some(code)) = now.phase
-        && ![0, KILLED, ENGINE_WENT_DOWN].contains(&code)
+        && let Some(error) = failed_start(&**engine, it).await?
     {
-        let message = format!("{} exited with status {code} as it started", now.name);
-        let hint = "the engine's log of the container may say why";
-        return Ok(Boot::Broken(Error::new(ErrorKind::Engine, message).with_hint(hint)));
+        return Ok(Boot::Broken(error));
     }
     Ok(Boot::Done(progress))
 }
@@ -123,4 +119,23 @@ pub(super) fn is_definite(error: &Error) -> bool {
 fn is_about_host_mount(it: &Instance, error: &Error) -> bool {
     let is_named = |shared: &Path| format!("{error:#}").contains(&*shared.to_string_lossy());
     is_definite(error) && it.host_mount().is_some_and(is_named)
+}
+
+/// The error for a container that was started, if it has ended by its own fault.
+async fn failed_start(engine: &dyn Engine, it: &Instance) -> Result<Option<Error>> {
+    let ending = match engine.refresh(&it.container).await?.map(|now| now.phase) {
+        Some(Phase::Exited(Some(code))) if ![0, KILLED, ENGINE_WENT_DOWN].contains(&code) => {
+            "failed"
+        }
+        // Its engine removes it as it exits, and nobody else knows its name.
+        None | Some(Phase::Removing) if it.kind == Kind::Ephemeral => "ended",
+        _ => return Ok(None),
+    };
+    let error =
+        Error::new(ErrorKind::Engine, format!("{} {ending} as it started", it.container.name))
+            .with_hint("the engine's log of the container may say why");
+    Ok(Some(match engine.diagnosing() {
+        Some(diagnosing) => diagnosing.explain_failed_start(&it.container, error).await,
+        None => error,
+    }))
 }

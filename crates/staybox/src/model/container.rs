@@ -46,6 +46,10 @@ impl Container {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Details {
     pub finished: Option<Timestamp>,
+    /// Whether the whole container was killed for lack of memory.
+    pub out_of_memory: bool,
+    /// Why its guest cannot fetch the link, even from a local engine's host.
+    pub link_obstacle: Option<&'static str>,
     /// The limits that it has now; absent where the engine cannot tell.
     pub limits: Option<Limits>,
     pub mounts: Vec<Mount>,

@@ -37,6 +37,8 @@ pub(crate) struct Spec {
     pub shm_bytes: Option<u64>,
     /// A script.
     pub on_start: Option<String>,
+    /// As `platform::normalize` spells it. The engine's default if absent.
+    pub platform: Option<String>,
 }
 
 impl Spec {
@@ -93,6 +95,7 @@ pub(crate) enum Field {
     Sudo,
     ShmSize,
     OnStart,
+    Platform,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -33,6 +33,7 @@ pub(crate) fn asked(spec: &Spec, flagged: &BTreeSet<Field>, earlier: Option<&Rec
             Field::Sudo => spec.sudo = was.sudo,
             Field::ShmSize => spec.shm_bytes = was.shm_bytes,
             Field::OnStart => spec.on_start.clone_from(&was.on_start),
+            Field::Platform => spec.platform.clone_from(&was.platform),
         }
     }
     asked

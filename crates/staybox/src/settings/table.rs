@@ -3,7 +3,7 @@
 use super::OnDrift;
 use super::kind::Kind::{self, *};
 use super::problem::{closest, invalid, quoted};
-use super::{start, value};
+use super::{platform, start, value};
 use crate::base::error::Result;
 use crate::model::spec::{DEFAULT_NETWORK, Field, NO_NETWORK};
 
@@ -47,6 +47,13 @@ pub(super) static KEYS: &[Key] = &[
         .flag("--image")
         .sticks(Field::Image)
         .about("The image. `host` is the host's own `/usr`, read-only."),
+    key("platform", Parsed(platform::parse, |it, name| it.settings.spec.platform = name))
+        .flag("--platform")
+        .sticks(Field::Platform)
+        .about(
+            "The image's platform, such as `linux/amd64`. The default is \
+             `DOCKER_DEFAULT_PLATFORM`, or else the engine's.",
+        ),
     key("persist_across_processes", Boolean(|it, on| it.settings.persistent = on))
         .default("true")
         .flag("--ephemeral")

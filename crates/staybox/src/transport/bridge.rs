@@ -1,7 +1,8 @@
 //! The bridge: an engine exec whose stdio is relayed to the guest. It works on every engine.
 
 use staybox_protocol::Role;
-use staybox_protocol::layout::{BRIDGE, ServeArgs, UPLOADED_GUEST};
+use staybox_protocol::layout::{BRIDGE, HOST_MOUNT, MOUNTED_GUEST_NAME, ServeArgs, UPLOADED_GUEST};
+use tokio::time::Instant;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Engine;
@@ -9,18 +10,34 @@ use crate::model::container::Container;
 use crate::model::instance::{Instance, Kind};
 use crate::transport::connection::{Connection, Transport};
 
+/// The running guest's own binary: it is the right version, and cannot have been deleted. gVisor
+/// does not let an exec reach it, and under an emulator it is the emulator.
+const RUNNING: &str = "/proc/1/exe";
+
 /// Connects to the guest that runs in a container.
 pub(crate) async fn connect(
     engine: &dyn Engine,
     instance: &Instance,
     role: Role,
 ) -> Result<Connection> {
-    // The running guest's own binary: it is the right version, and cannot have been deleted.
-    let program = match instance.kind {
-        Kind::Foreign | Kind::Adopted => UPLOADED_GUEST,
-        _ => "/proc/1/exe",
-    };
-    exec(engine, &instance.container, &[program, BRIDGE], role).await
+    let run = async |program| exec(engine, &instance.container, &[program, BRIDGE], role).await;
+    if matches!(instance.kind, Kind::Foreign | Kind::Adopted) {
+        return run(UPLOADED_GUEST).await;
+    }
+    let mounted = format!("{HOST_MOUNT}/{MOUNTED_GUEST_NAME}");
+    let by_path = if instance.host_mount().is_some() { &mounted } else { UPLOADED_GUEST };
+    let has_runtime = instance.record.as_ref().is_some_and(|it| it.recipe.spec.runtime.is_some());
+    let (first, second) = if has_runtime { (by_path, RUNNING) } else { (RUNNING, by_path) };
+    let began = Instant::now();
+    match run(first).await {
+        // A guest that is silent would be so to the other too.
+        Err(error)
+            if error.kind() == ErrorKind::Lost && began.elapsed() < engine.exec_timeout() =>
+        {
+            run(second).await.or(Err(error))
+        }
+        connected => connected,
+    }
 }
 
 /// Connects to a container that another tool made, first starting a guest if none runs there.

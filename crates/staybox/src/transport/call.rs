@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use staybox_protocol::{Inbox, Item, Reply, Request, Sender, Stream, WireError};
 use tokio::time::timeout;
 
@@ -14,11 +15,15 @@ use crate::transport::connection::{Connection, Lease};
 const MAX_NOTICES: usize = 100;
 
 /// The handle on whose behalf a call is made. The call keeps it alive.
+#[async_trait]
 pub(crate) trait Caller: Send + Sync {
     fn notifier(&self) -> &Notifier;
 
     /// Fails once the handle has been closed.
     fn ensure_open(&self) -> Result<()>;
+
+    /// Adds to the error for a lost connection what the engine knows of the cause.
+    async fn explain_loss(&self, error: Error) -> Error;
 }
 
 /// A request under way. Dropping it, and every clone of its sender, cancels the request.
@@ -63,7 +68,7 @@ impl Call {
                     }
                 }
                 Some(item) => return Ok(item),
-                None => return Err(self.why_it_ended()),
+                None => return Err(self.why_it_ended().await),
             }
         }
     }
@@ -81,17 +86,16 @@ impl Call {
         broke_protocol(WireError::Violation("the answer does not fit the request"))
     }
 
-    fn why_it_ended(&self) -> Error {
+    async fn why_it_ended(&self) -> Error {
         if let Some(Err(closed)) = self.caller.as_deref().map(Caller::ensure_open) {
             return closed;
         }
         match self.inbox.connection_error() {
             Some(WireError::Silent) => silent(),
-            Some(WireError::Closed) => Error::new(
-                ErrorKind::Lost,
-                "the sandbox stopped, or the connection to it was lost, in the middle of the call",
-            )
-            .with_hint("the call was not repeated, and may have done part of its work; the next one reopens the sandbox"),
+            Some(WireError::Closed) => match &self.caller {
+                Some(caller) => caller.explain_loss(lost()).await,
+                None => lost(),
+            },
             Some(violation) => broke_protocol(violation),
             None => Error::new(ErrorKind::Lost, "the sandbox ended the call early"),
         }
@@ -102,6 +106,14 @@ pub(crate) fn silent() -> Error {
     let seconds = DEADLINE.as_secs();
     Error::new(ErrorKind::TimedOut, format!("the sandbox has not answered for {seconds} s"))
         .with_hint("it may be paused or overloaded: see `staybox status`")
+}
+
+fn lost() -> Error {
+    let message =
+        "the sandbox stopped, or the connection to it was lost, in the middle of the call";
+    Error::new(ErrorKind::Lost, message).with_hint(
+        "the call was not repeated, and may have done part of its work; the next one reopens the sandbox",
+    )
 }
 
 fn broke_protocol(cause: WireError) -> Error {

@@ -46,8 +46,12 @@ fn statuses_are_the_commands_own(fx: &Fixture) {
 }
 
 fn a_command_starts_clean(fx: &Fixture) {
-    let signals = fx.staybox(["run", "grep", "-E", "Sig(Blk|Ign)", "/proc/self/status"]).succeeds();
-    assert_eq!(signals, "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000");
+    // gVisor's /proc does not show them.
+    if !fx.engine().is_gvisor() {
+        let signals =
+            fx.staybox(["run", "grep", "-E", "Sig(Blk|Ign)", "/proc/self/status"]).succeeds();
+        assert_eq!(signals, "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000");
+    }
     let script = r#"ls /proc/$$/fd; echo "$0 $# $(($(ps -o sid= $$) == $$))"
         cat /proc/self/oom_score_adj; env | grep -c -e ^__ -e ^GLIBC || true"#;
     assert_eq!(fx.sh(script), "0\n1\n2\nbash 0 1\n1000\n0");

@@ -19,6 +19,13 @@ fn a_sandbox_has_few_privileges_and_the_limits_that_were_not_warned_of() {
     let Outcome { code, stdout, stderr, .. } =
         fixture.staybox(["run", "-c", script]).args(limits).outcome();
     assert_eq!(code, 0, "{stderr}");
+    if fixture.engine().is_gvisor() {
+        // Its limits are on its process on the host, and its /proc tells less.
+        let host = &fixture.inspect(&fixture.container().name)["HostConfig"];
+        assert_eq!([&host["Memory"], &host["PidsLimit"]], [134_217_728, 77]);
+        assert_eq!(host["SecurityOpt"][0], "no-new-privileges");
+        return assert!(stdout.starts_with("CapBnd:\t00000000000000fb\n"), "{stdout}");
+    }
     // CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID and SETUID.
     assert!(stdout.starts_with("CapBnd:\t00000000000000fb\nNoNewPrivs:\t1\n"), "{stdout}");
 

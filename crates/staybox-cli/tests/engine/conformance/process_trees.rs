@@ -136,12 +136,13 @@ fn exhaustion_ends_only_the_command() {
     for fx in Fixture::each_transport() {
         let fx = fx.with("pids", "100").with("memory", "64m");
         // Where the engine sets no limit, these would exhaust the machine instead.
-        if engine.limits_pids() {
+        // Under gVisor they end the whole sandbox, as `machines::gvisor` shows.
+        if engine.limits_pids() && !engine.is_gvisor() {
             let bomb = "exec 2>&-; f() { setsid bash -c f & f & f; }; export -f f; f & while :; do :; done";
             assert_eq!(fx.staybox(["run", "--timeout", "0.5", "-c", bomb]).outcome().code, 124);
             assert_eq!(fx.sh("pgrep -c bash; true"), "1");
         }
-        if engine.limits_memory() {
+        if engine.limits_memory() && !engine.is_gvisor() {
             let out = fx.staybox(["run", "-c", "tail /dev/zero"]).outcome();
             assert!(out.code == 137 && out.stderr.contains("out of memory"), "{out:?}");
         }

@@ -73,6 +73,22 @@ fn a_credential_store_beats_a_stale_login() {
 }
 
 #[test]
+fn docker_auth_config_beats_a_stale_login_and_is_never_shown() {
+    let published = Published::new();
+    let Published { fixture, registry, .. } = &published;
+    let login = fs::read_to_string(fixture.home().join(".docker/config.json")).unwrap();
+    let stale = serde_json::json!({ registry: { "auth": "dGVzdDp3cm9uZw==" } });
+    published.configure_docker(serde_json::json!({ "auths": stale }));
+
+    let misshapen = serde_json::json!({ "auths": { registry: "hunter2" } }).to_string();
+    let error = fixture.staybox(["up"]).env("DOCKER_AUTH_CONFIG", misshapen).refuses();
+    assert!(error.contains("DOCKER_AUTH_CONFIG") && !error.contains("hunter2"), "{error}");
+
+    let mut run = fixture.staybox(["run", "/echo", "pulled"]);
+    assert_eq!(run.env("DOCKER_AUTH_CONFIG", login).succeeds(), "pulled");
+}
+
+#[test]
 fn an_mcp_client_hears_how_a_pull_is_going() {
     let published = Published::new();
     let mut mcp = Mcp::connect(&mut published.fixture.staybox(["mcp"]));

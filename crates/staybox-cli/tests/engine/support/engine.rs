@@ -1,5 +1,6 @@
 //! The engine under test, and what its own tools say of it.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use super::Run;
@@ -27,9 +28,18 @@ impl Engine {
         }
     }
 
-    /// Whether it shares this machine's files: host mounts, the `host` image and the link.
+    /// Whether it shares this machine's files: host mounts, and the `host` image.
     pub fn is_local(self) -> bool {
         self != Self::Kubernetes
+    }
+
+    pub fn has_link(self) -> bool {
+        self.is_local() && !self.is_gvisor()
+    }
+
+    /// Whether the sandboxes have gVisor's kernel, which has only a loopback here.
+    pub fn is_gvisor(self) -> bool {
+        stage_settings().get("runtime").is_some_and(|it| it.starts_with("runsc"))
     }
 
     /// Whether a stopped container starts again, with its files.
@@ -55,13 +65,20 @@ impl Engine {
     }
 
     pub fn updates_limits(self) -> bool {
-        self == Self::Docker
+        self == Self::Docker && !self.is_gvisor()
     }
 
     fn has_cgroups(self) -> bool {
         self != Self::RootlessPodman
             || std::fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap()
     }
+}
+
+/// What every fixture of this run starts with, from `STAYBOX_TEST_SETTINGS='KEY=VALUE ...'`.
+pub(super) fn stage_settings() -> BTreeMap<String, String> {
+    let text = std::env::var("STAYBOX_TEST_SETTINGS").unwrap_or_default();
+    let pairs = text.split_whitespace().map(|pair| pair.split_once('=').expect("KEY=VALUE"));
+    pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
 /// A container or pod, as the engine's own tool shows it.

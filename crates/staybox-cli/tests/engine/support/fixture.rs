@@ -8,7 +8,7 @@ use std::process::Command;
 use staybox::Builder;
 use tempfile::TempDir;
 
-use super::engine::rows_of;
+use super::engine::{rows_of, stage_settings};
 use super::{Engine, PrivateDocker, Run, Seen, cluster, eventually, image};
 
 /// The `staybox` command.
@@ -39,7 +39,9 @@ impl Fixture {
     /// On the engine under test, with the Debian image and the default transport.
     pub fn new() -> Self {
         let engine = Engine::under_test();
-        Self::at(Some(engine), &std::env::var("STAYBOX_ENGINE").expect("STAYBOX_ENGINE"))
+        let fixture =
+            Self::at(Some(engine), &std::env::var("STAYBOX_ENGINE").expect("STAYBOX_ENGINE"));
+        stage_settings().iter().fold(fixture, |fixture, (key, value)| fixture.with(key, value))
     }
 
     /// With an engine's address at which nothing listens.
@@ -57,7 +59,7 @@ impl Fixture {
 
     /// A fixture for each transport that the engine has.
     pub fn each_transport() -> impl Iterator<Item = Self> {
-        let link = Engine::under_test().is_local().then(Self::new);
+        let link = Engine::under_test().has_link().then(Self::new);
         let all = link.into_iter().chain([Self::new().with("transport", "bridge")]);
         all.inspect(|fixture| eprintln!("over the {:?}", fixture.transport()))
     }
@@ -94,7 +96,7 @@ impl Fixture {
     /// The one that staybox should choose.
     pub fn transport(&self) -> Transport {
         let forced = self.settings.get("transport").is_some_and(|it| it == "bridge");
-        if forced || !self.engine().is_local() { Transport::Bridge } else { Transport::Link }
+        if forced || !self.engine().has_link() { Transport::Bridge } else { Transport::Link }
     }
 
     /// Any program, with the fixture's settings in an otherwise clean environment.

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Run, Running};
+use super::{Run, Running, patience};
 
 pub struct Mcp {
     pub server: Running,
@@ -58,7 +58,7 @@ impl Mcp {
             if let Some(at) = self.early.iter().position(|message| message["id"] == id) {
                 return self.early.remove(at);
             }
-            let line = self.lines.recv_timeout(PATIENCE).expect("a message from the server");
+            let line = self.lines.recv_timeout(patience()).expect("a message from the server");
             let message: Value = serde_json::from_str(&line).expect(&line);
             assert_eq!(message["jsonrpc"], "2.0");
             let is_response = message.get("id").is_some();
@@ -116,7 +116,7 @@ pub fn fetch(exposed: &str) -> String {
     let address = exposed.split(' ').find_map(|word| word.strip_prefix("http://")).unwrap();
     let mut page = String::new();
     let _ = TcpStream::connect(address).and_then(|mut server| {
-        server.set_read_timeout(Some(PATIENCE))?;
+        server.set_read_timeout(Some(patience()))?;
         server.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
         server.read_to_string(&mut page)
     });

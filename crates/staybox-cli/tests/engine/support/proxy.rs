@@ -12,6 +12,8 @@ pub enum Then {
     Forward,
     /// The engine never sees it, and the caller gets a 500.
     Fail,
+    /// The engine never sees it, and the caller gets this body.
+    Answer(String),
 }
 
 pub struct Proxy {
@@ -65,8 +67,15 @@ fn relay(mut client: &UnixStream, mut engine: &UnixStream, before: &dyn Fn(&str)
             // A client waits for each answer, so a request starts a read.
             let text = String::from_utf8_lossy(&buffer[..length]);
             let call = text.lines().next().and_then(|line| line.strip_suffix(" HTTP/1.1"));
-            if let Some(Then::Fail) = call.map(before) {
-                let _ = client.write_all(b"HTTP/1.1 500 Failed\r\nContent-Length: 0\r\n\r\n");
+            let answer = match call.map(before) {
+                Some(Then::Fail) => Some(("500 Failed", String::new())),
+                Some(Then::Answer(body)) => Some(("200 OK", body)),
+                Some(Then::Forward) | None => None,
+            };
+            if let Some((status, body)) = answer {
+                let length = body.len();
+                let _ =
+                    write!(client, "HTTP/1.1 {status}\r\nContent-Length: {length}\r\n\r\n{body}");
                 break;
             }
             if engine.write_all(&buffer[..length]).is_err() {

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::PATIENCE;
+use super::patience;
 
 /// How a program ended.
 #[derive(Debug)]
@@ -115,7 +115,7 @@ impl Running {
 fn in_time<T: Send + 'static>(child: Pid, wait: impl FnOnce() -> T + Send + 'static) -> T {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(wait()));
-    let Ok(result) = receiver.recv_timeout(PATIENCE) else {
+    let Ok(result) = receiver.recv_timeout(patience()) else {
         let _ = kill_process(child, Signal::KILL);
         panic!("the program hangs");
     };

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, ioctl_tiocsctty, kill_process, setsid};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
-use super::{PATIENCE, eventually};
+use super::{eventually, patience};
 
 pub struct Terminal {
     keyboard: File,
@@ -55,7 +55,7 @@ impl Terminal {
                 return;
             }
             let shown = String::from_utf8_lossy(&self.unread);
-            assert!(began.elapsed() < PATIENCE, "expected {text:?}, but saw {shown:?}");
+            assert!(began.elapsed() < patience(), "expected {text:?}, but saw {shown:?}");
             let second = Timespec { tv_sec: 1, tv_nsec: 0 };
             if poll(&mut [PollFd::new(&self.keyboard, PollFlags::IN)], Some(&second)) == Ok(1) {
                 let mut bytes = [0; 4096];

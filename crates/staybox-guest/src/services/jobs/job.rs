@@ -92,7 +92,10 @@ impl Job {
         self.is_condemned.set(true);
         self.kill_order.notify_one();
         timeout(KILL_DEADLINE, self.until(|job| !job.has_processes())).await.map_err(|_| {
-            let message = format!("{self} was killed, but a process of it is stuck in the kernel");
+            let message = format!(
+                "a process of {self} still runs: it is stuck in the kernel, or AppArmor or another \
+                 policy forbids the signal"
+            );
             Failure::new(FailureKind::Busy, message)
         })
     }

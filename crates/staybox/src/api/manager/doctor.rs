@@ -1,98 +1,88 @@
 //! Checks that a sandbox could be opened, and how well.
 
-use serde::Serialize;
+mod check;
+mod trial;
 
+pub use self::check::{Check, Health};
 use super::Manager;
-use crate::base::error::Error;
-use crate::engine::Description;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::guest_binary;
+use crate::engine::{Description, Outlook};
 use crate::model::spec::HOST_IMAGE;
 use crate::store::state_directory;
 use crate::transport::connection::Transport;
 
-/// The outcome of one of [`Manager::doctor`]'s checks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Check {
-    /// What was checked: `engine`, `image`, `limits` or `transport`.
-    pub name: String,
-    /// How it went.
-    pub health: Health,
-    /// What was found.
-    pub detail: String,
-    /// How to do better.
-    pub hint: Option<String>,
-}
-
-/// How a [`Check`] went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Health {
-    /// All is well.
-    Ok,
-    /// Sandboxes work, but not as well as they could.
-    Warning,
-    /// Sandboxes do not work.
-    Error,
-}
-
-impl Check {
-    fn ok(name: &str, detail: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), health: Health::Ok, detail: detail.into(), hint: None }
-    }
-
-    fn warning(name: &str, detail: impl Into<String>, hint: &str) -> Self {
-        Self { health: Health::Warning, hint: Some(hint.to_owned()), ..Self::ok(name, detail) }
-    }
-
-    fn error(name: &str, error: &Error) -> Self {
-        let hint = error.hint().map(str::to_owned);
-        Self { health: Health::Error, hint, ..Self::ok(name, error.with_cause()) }
-    }
-}
-
 impl Manager {
-    /// Checks the engine, the image, the limits and the transport. It creates no container.
+    /// Checks the engine, the image, the limits, the transport and the other settings. It creates
+    /// no container, so some findings are only [`assumed`](Check::assumed).
     pub async fn doctor(&self) -> Vec<Check> {
-        let engine = &self.context.engine;
-        let usable = async {
-            let description = engine.describe().await?;
-            crate::lifecycle::create::check_architecture(&description)?;
-            // A cluster tells anyone its version, so this is what shows that we may use it.
-            Ok((description, self.status().await?))
-        };
-        let (description, status) = match usable.await {
+        self.examine(false).await
+    }
+
+    /// As [`doctor`](Self::doctor), but it tries the runtime, the transport and a mount in a
+    /// short-lived sandbox of its own. It pulls the image if need be.
+    pub async fn doctor_with_trial(&self) -> Vec<Check> {
+        self.examine(true).await
+    }
+
+    async fn examine(&self, with_trial: bool) -> Vec<Check> {
+        let (engine, spec) = (&self.context.engine, &self.context.settings.spec);
+        let (description, outlook, in_use) = match self.survey().await {
             Ok(found) => found,
             Err(error) => return vec![Check::error("engine", &error)],
         };
+        let (sandbox, mount, tried) = match engine.check(spec).await {
+            Err(error) => (Check::error("sandbox", &error), None, None),
+            Ok(()) if !with_trial => (Check::assumed("sandbox", "one would start"), None, None),
+            Ok(()) => match Box::pin(trial::run(&self.context)).await {
+                Ok(trial) => (trial.command, Some(trial.mount), Some(trial.transport)),
+                Err(error) => (Check::error("sandbox", &error), None, None),
+            },
+        };
         let rootless = if description.rootless { ", rootless," } else { "" };
-        vec![
+        let mut checks = vec![
             Check::ok(
                 "engine",
                 format!("{}{rootless} at {}", description.product, engine.address()),
             ),
             self.check_image(&description).await,
             self.check_limits(&description),
-            self.check_transport(&description, status.and_then(|status| status.transport)),
-        ]
+            self.check_transport(&description, &outlook, in_use, tried),
+            sandbox,
+        ];
+        checks.extend(mount);
+        checks
+            .extend(outlook.caveats.iter().map(|it| Check::warning(it.name, &it.detail, it.hint)));
+        checks
+    }
+
+    /// The engine, and the transport of the task's sandbox if that is running.
+    async fn survey(&self) -> Result<(Description, Outlook, Option<Transport>)> {
+        let engine = &self.context.engine;
+        let description = engine.describe().await?;
+        description.architecture.as_deref().map(guest_binary::for_machine).transpose()?;
+        // A cluster tells anyone its version, so this is what shows that we may use it.
+        let status = self.status().await?;
+        let outlook = match engine.diagnosing() {
+            Some(diagnosing) => diagnosing.outlook(&self.context.settings.spec).await?,
+            None => Outlook::default(),
+        };
+        Ok((description, outlook, status.and_then(|status| status.transport)))
     }
 
     async fn check_image(&self, engine: &Description) -> Check {
         let image = &self.context.settings.spec.image;
         if image == HOST_IMAGE {
-            let error = Error::new(
-                crate::base::error::ErrorKind::Unsupported,
-                "`host` needs a local Linux engine",
-            );
+            let error = Error::new(ErrorKind::Unsupported, "`host` needs a local Linux engine");
             return match engine.local {
                 true => Check::ok("image", "host, made from this machine's /usr"),
                 false => Check::error("image", &error.with_hint("name another with --image")),
             };
         }
         let Some(images) = self.context.engine.images() else {
-            return Check::ok("image", format!("{image} is the engine's to pull; not checked"));
+            return Check::assumed("image", format!("{image} is the engine's to pull"));
         };
-        match images.has_image(image).await {
+        match images.has_image(image, self.context.settings.spec.platform.as_deref()).await {
             Ok(true) => Check::ok("image", format!("{image} is at hand")),
             Ok(false) => Check::warning(
                 "image",
@@ -112,7 +102,7 @@ impl Manager {
             .map(|(name, _)| name)
             .collect();
         if dropped.is_empty() {
-            return Check::ok("limits", "the engine can apply all that are set");
+            return Check::assumed("limits", "the engine can apply all that are set");
         }
         Check::warning(
             "limits",
@@ -121,16 +111,27 @@ impl Manager {
         )
     }
 
-    fn check_transport(&self, engine: &Description, in_use: Option<Transport>) -> Check {
+    /// `in_use` is the task's own sandbox's, and `tried` the trial's.
+    fn check_transport(
+        &self,
+        engine: &Description,
+        outlook: &Outlook,
+        in_use: Option<Transport>,
+        tried: Option<Transport>,
+    ) -> Check {
         let settings = &self.context.settings;
+        let settled = |detail: &str| Check {
+            assumed: in_use.or(tried).is_none(),
+            ..Check::ok("transport", detail)
+        };
         if settings.bridge_only {
-            return Check::ok("transport", "bridge, as `transport` asks");
+            return settled("bridge, as `transport` asks");
         }
         if !engine.local {
-            return Check::ok(
-                "transport",
-                "bridge, since the engine does not share this machine's files",
-            );
+            return settled("bridge, since the engine does not share this machine's files");
+        }
+        if let Some(obstacle) = outlook.link_obstacle {
+            return settled(&format!("bridge, since {obstacle}"));
         }
         let probe = self.context.state.task(&format!("probe-{}", std::process::id()));
         let shared = state_directory::share_guest(&probe.shared());
@@ -144,12 +145,17 @@ impl Manager {
                 ),
                 "set STAYBOX_HOME to a writable directory, for commands that start in milliseconds",
             ),
+            (Ok(()), _) if tried == Some(Transport::Bridge) => Check::warning(
+                "transport",
+                "bridge, since the link did not come up",
+                "the runtime or a security module may forbid it; `transport = \"bridge\"` saves trying",
+            ),
             (Ok(()), Some(Transport::Bridge)) => Check::warning(
                 "transport",
                 "bridge, since this sandbox was not made or started with this state directory",
                 "`staybox stop` brings back a deleted link; otherwise `staybox reset` makes one",
             ),
-            (Ok(()), _) => Check::ok("transport", "link"),
+            (Ok(()), _) => settled("link"),
         }
     }
 }

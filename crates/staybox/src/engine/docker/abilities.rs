@@ -7,8 +7,9 @@ use staybox_protocol::layout::UPLOADED_GUEST;
 
 use super::archive::Archive;
 use super::client::{Request, escape};
-use super::{Docker, act, config, pull};
+use super::{Docker, act, config, platform, pull};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::guest_binary;
 use crate::base::notice::Notifier;
 use crate::engine::{Engine, Images, Notes, Pausing, Renaming, Resizing, Sleeping};
 use crate::model::container::{Container, Phase};
@@ -20,8 +21,9 @@ impl Sleeping for Docker {
     async fn upload_guest(&self, container: &Container) -> Result<bool> {
         let path = UPLOADED_GUEST.trim_start_matches('/');
         let directory = path.rsplit_once('/').map_or(".", |(directory, _)| directory);
+        let guest = guest_binary::for_machine(self.facts().await?.architecture())?;
         let mut archive = Archive::new();
-        archive.directory(directory, 0o755).file(path, 0o755, crate::base::guest_binary::BINARY);
+        archive.directory(directory, 0o755).file(path, 0o755, guest.binary);
         let request = Request::put(format!("/containers/{}/archive", escape(&container.id)))
             .query("path", "/")
             .tar(archive.finish()?);
@@ -70,6 +72,10 @@ impl Resizing for Docker {
             Error::new(ErrorKind::Unsupported, message)
         };
         let Some(current) = self.refresh(container).await? else { return Ok(()) };
+        let runtime = current.details.as_ref().and_then(|it| it.runtime.as_deref());
+        if self.facts().await?.runtimes.gvisor(runtime).is_some() {
+            return Err(unsupported("change a limit of gVisor's"));
+        }
         let current = current.details.and_then(|it| it.limits).unwrap_or_default();
         // In an update, zero means "as it is", and nothing means "no limit".
         if current.memory_bytes.is_some() && limits.memory_bytes.is_none()
@@ -91,19 +97,20 @@ impl Resizing for Docker {
 
 #[async_trait]
 impl Images for Docker {
-    async fn has_image(&self, image: &str) -> Result<bool> {
+    async fn has_image(&self, image: &str, platform: Option<&str>) -> Result<bool> {
         if image == HOST_IMAGE {
             // It is made on demand, with no registry.
             return self.local_host_image().await.map(|_| true);
         }
-        Ok(self.inspect_image(image).await?.is_some())
+        let Some(found) = self.inspect_image(image).await? else { return Ok(false) };
+        Ok(platform::fits(&found, platform::wanted(platform)?.as_deref()))
     }
 
-    async fn pull(&self, image: &str, notifier: &Notifier) -> Result<()> {
+    async fn pull(&self, image: &str, platform: Option<&str>, notifier: &Notifier) -> Result<()> {
         if image == HOST_IMAGE {
             return self.local_host_image().await?.load(&self.client).await;
         }
-        pull::pull(&self.client, image, notifier).await
+        pull::pull(&self.client, image, platform::wanted(platform)?.as_deref(), notifier).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Docker, config, network, options};
+use super::{Docker, config, machine, network, options, platform};
 use crate::base::error::Result;
 use crate::model::spec::{DEFAULT_NETWORK, HOST_IMAGE, NO_NETWORK, Spec};
 
@@ -24,6 +24,8 @@ impl Docker {
         let facts = self.facts().await?;
         config::runtime(spec.runtime.as_deref(), facts)?;
         options::apply(spec, facts.podman, &mut json!({}))?;
+        platform::of(spec, facts)?;
+        machine::check(spec, facts)?;
         if spec.image == HOST_IMAGE {
             self.local_host_image().await?;
         }

@@ -3,16 +3,18 @@
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use staybox_protocol::layout::{Mode, ServeArgs};
 
-use super::client::{Reply, Request};
+use super::archive::Archive;
+use super::client::{Reply, Request, escape};
 use super::host_image::HostImage;
 use super::observe::Image;
-use super::{Docker, config, pull, start};
+use super::{Docker, config, gvisor, machine, platform, proxies, pull, start};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
 use crate::engine::{Blueprint, Creation, Engine};
 use crate::model::container::Container;
-use crate::model::spec::{HOST_IMAGE, Limits};
+use crate::model::spec::{HOST_IMAGE, Limits, NO_NETWORK};
 
 impl Docker {
     pub(super) async fn create_container(
@@ -31,15 +33,34 @@ impl Docker {
             if spec.image == HOST_IMAGE { Some(self.local_host_image().await?) } else { None };
         let reference = host_image.as_ref().map_or(&spec.image, |image| &image.reference);
         let (facts, image) = tokio::try_join!(self.facts(), self.inspect_image(reference))?;
-        let Some(image) = image else { return Ok(Creation::ImageMissing) };
-        let body = config::container(blueprint, &image.config, host_image.as_ref(), facts)?;
+        let platform = platform::of(spec, facts)?;
+        machine::check(spec, facts)?;
+        // Such a store shows only one of a name's images, so only the create can tell.
+        let may_fit =
+            |it: &Image| facts.keeps_many_platforms || platform::fits(it, platform.as_deref());
+        let Some(image) = image.filter(may_fit) else { return Ok(Creation::ImageMissing) };
+        if blueprint.host_mount.is_some() && !facts.shares_our_architecture() {
+            return Ok(Creation::HostMountMissing);
+        }
+        let is_persistent = blueprint.serve.mode == Mode::Persistent;
+        let gvisor = facts.runtimes.gvisor(spec.runtime.as_deref()).filter(|_| is_persistent);
+        let stays_awake = gvisor.is_some_and(|it| !it.keeps_files);
+        let serve = ServeArgs { stays_awake, ..blueprint.serve.clone() };
+        let blueprint = &Blueprint { serve, ..*blueprint };
+        let mut body = config::container(blueprint, &image.config, host_image.as_ref(), facts)?;
+        if spec.network != NO_NETWORK {
+            let proxies = proxies::variables(self.address(), &|name| std::env::var_os(name))?;
+            let others = body["Env"].as_array().cloned().unwrap_or_default();
+            body["Env"] = proxies.into_iter().map(Value::from).chain(others).collect();
+        }
         if let Some(workspace) = blueprint.workspace.filter(|_| facts.podman) {
             // Podman would make the volume along with the container, but without its labels.
             self.create_volume(&workspace.name, json!(workspace.labels)).await?;
         }
 
         let disk_bytes = spec.extras.disk_bytes.filter(|_| facts.may_limit_disk);
-        let reply = self.post_container(blueprint.name, body, disk_bytes).await?;
+        let reply =
+            self.post_container(blueprint.name, platform.as_deref(), body, disk_bytes).await?;
         if !reply.is_ok() {
             return self.explain_refusal(&reply, blueprint, reference).await;
         }
@@ -61,12 +82,27 @@ impl Docker {
                 ));
             }
         }
+        if gvisor.is_some_and(|it| it.keeps_files) {
+            self.keep_tmp(&container).await?;
+        }
+        if stays_awake {
+            let (drops, keep) = (gvisor::DROPS_FILES, gvisor::KEEP_FILES);
+            notifier.warn(format!(
+                "{drops}, so this sandbox will not sleep by itself; to let it, {keep}"
+            ));
+        }
+        if let Some(warning) =
+            platform::surprise(&spec.image, &image, facts).filter(|_| platform.is_none())
+        {
+            notifier.warn(warning);
+        }
         Ok(Creation::Created(Box::new(container)))
     }
 
     pub(super) async fn local_host_image(&self) -> Result<HostImage> {
-        if self.facts().await?.description.local {
-            return HostImage::of_this_machine();
+        let facts = self.facts().await?;
+        if facts.description.local {
+            return HostImage::of_this_machine(facts.architecture());
         }
         let message = format!(
             "the `host` image needs a Linux engine that shares this process's files, \
@@ -89,6 +125,15 @@ impl Docker {
         }
     }
 
+    /// gVisor hides a `/tmp` that is empty at a start behind one in memory.
+    async fn keep_tmp(&self, container: &Container) -> Result<()> {
+        let mut archive = Archive::new();
+        archive.file(".staybox", 0o644, b"");
+        let request = Request::put(format!("/containers/{}/archive", escape(&container.id)));
+        // A refusal means that there is no such folder, or that it cannot be written to anyway.
+        self.client.call(request.query("path", "/tmp").tar(archive.finish()?)).await.map(drop)
+    }
+
     /// Does nothing if there is one of that name.
     pub(super) async fn create_volume(&self, name: &str, labels: Value) -> Result<()> {
         let body = json!({ "Name": name, "Labels": labels });
@@ -99,8 +144,17 @@ impl Docker {
         Err(reply.error(&format!("create the volume {name}")))
     }
 
-    async fn post_container(&self, name: &str, body: Value, disk: Option<u64>) -> Result<Reply> {
-        let request = || Request::post("/containers/create").query("name", name);
+    async fn post_container(
+        &self,
+        name: &str,
+        platform: Option<&str>,
+        body: Value,
+        disk: Option<u64>,
+    ) -> Result<Reply> {
+        let request = || {
+            let named = Request::post("/containers/create").query("name", name);
+            platform.into_iter().fold(named, |request, it| request.query("platform", it))
+        };
         if let Some(bytes) = disk {
             // Whether the file system under the driver has quotas shows only by trying.
             let mut sized = body.clone();
@@ -125,7 +179,9 @@ impl Docker {
         {
             return Ok(Creation::NameTaken);
         }
-        if refusal.status == StatusCode::NOT_FOUND && self.inspect_image(reference).await?.is_none()
+        if refusal.status == StatusCode::NOT_FOUND
+            && (refusal.says(&["specified platform", "no such image"])
+                || self.inspect_image(reference).await?.is_none())
         {
             return Ok(Creation::ImageMissing);
         }

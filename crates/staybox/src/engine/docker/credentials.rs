@@ -27,15 +27,20 @@ pub(super) async fn header(
     deadline: Duration,
     notifier: &Notifier,
 ) -> Option<String> {
+    let warn = |why| notifier.warn(format!("pulling without credentials for {registry}: {why}"));
+    let from_variable = from_variable(registry).unwrap_or_else(|why| {
+        notifier.warn(format!("DOCKER_AUTH_CONFIG is passed over: {why}"));
+        None
+    });
     let (sender, receiver) = tokio::sync::oneshot::channel();
     let server = registry.to_owned();
     // A runtime would wait at its end for a blocking task, and a helper may hang on a keychain.
-    let _ = std::thread::Builder::new().spawn(move || sender.send(look_up(&server, podman)));
+    let find = move || from_variable.map_or_else(|| look_up(&server, podman), |it| Ok(Some(it)));
+    let _ = std::thread::Builder::new().spawn(move || sender.send(find()));
     let found = match tokio::time::timeout(deadline, receiver).await {
         Ok(Ok(found)) => found,
         _ => Err(format!("the credential helper did not answer within {deadline:?}")),
     };
-    let warn = |why| notifier.warn(format!("pulling without credentials for {registry}: {why}"));
     let auth = match found.map_err(warn).ok()?? {
         DockerCredential::IdentityToken(token) => {
             json!({ "identitytoken": token, "serveraddress": registry })
@@ -45,6 +50,23 @@ pub(super) async fn header(
         }
     };
     Some(base64::engine::general_purpose::URL_SAFE.encode(auth.to_string()))
+}
+
+/// The variable has `auths` as `config.json` does, and comes before it. No complaint quotes it.
+fn from_variable(registry: &str) -> Result<Option<DockerCredential>, &'static str> {
+    let text = std::env::var("DOCKER_AUTH_CONFIG").unwrap_or_default();
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let config: Value = serde_json::from_str(&text).map_err(|_| "it is not JSON")?;
+    let auths = json!({ "auths": config["auths"] }).to_string();
+    match docker_credential::get_credential_from_reader(auths.as_bytes(), registry) {
+        Ok(found) => Ok(Some(found)),
+        Err(Failure::NoCredentialConfigured) => Ok(None),
+        Err(_) => {
+            Err(r#"write it as {"auths": {"REGISTRY": {"auth": "USER:PASSWORD in base64"}}}"#)
+        }
+    }
 }
 
 fn look_up(registry: &str, podman: bool) -> Result<Option<DockerCredential>, String> {

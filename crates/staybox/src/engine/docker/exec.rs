@@ -58,6 +58,13 @@ pub(super) async fn open(
         .await
 }
 
+/// What came on stderr in these frames, which a container's log has too.
+pub(super) fn complaint(frames: &[u8]) -> Option<String> {
+    let mut demux = Demux::default();
+    demux.strip(&mut frames.to_vec());
+    demux.finish().err().map(|it| it.to_string())
+}
+
 /// An exec's stdout. If that ends without a byte, what came on stderr is the error.
 struct Stdout<R> {
     frames: R,

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::archive::Archive;
 use super::client::{Client, Request};
 use crate::base::error::Result;
+use crate::model::platform;
 use crate::model::spec::HOST_IMAGE;
 
 const REPOSITORY: &str = "localhost/staybox-host";
@@ -50,7 +51,7 @@ pub(super) struct HostImage {
 }
 
 impl HostImage {
-    pub fn of_this_machine() -> Result<Self> {
+    pub fn of_this_machine(architecture: &str) -> Result<Self> {
         let mut layer = Archive::new();
         for directory in ["etc", "home", "run", "usr", "var"] {
             layer.directory(directory, 0o755);
@@ -70,15 +71,10 @@ impl HostImage {
         shared_paths.retain(|path| Path::new(path).exists());
 
         let layer = layer.finish()?;
-        let architecture = match std::env::consts::ARCH {
-            "x86_64" => "amd64",
-            "aarch64" => "arm64",
-            other => other,
-        };
         let path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
         let digest = format!("sha256:{}", hex::encode(Sha256::digest(&layer)));
         let config = json!({
-            "architecture": architecture,
+            "architecture": platform::image_name(architecture),
             "os": "linux",
             "created": "1970-01-01T00:00:01Z",
             "history": [{ "created": "1970-01-01T00:00:01Z", "created_by": "staybox" }],

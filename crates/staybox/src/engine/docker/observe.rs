@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use super::host_image;
-use crate::model::container::{Container, Details, ENGINE_WENT_DOWN, Labels, Phase, Workspace};
+use super::info::Facts;
+use super::state::{State, phase, timestamp};
+use crate::model::container::{Container, Details, Labels, Workspace};
 use crate::model::spec::{Limits, Mount};
 
 /// The period, in microseconds, that the kernel applies to a quota that names none.
@@ -47,15 +49,9 @@ pub(super) struct Inspection {
     host_config: HostConfig,
     #[serde(deserialize_with = "nullable")]
     mounts: Vec<MountPoint>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct State {
-    status: String,
-    exit_code: Option<i32>,
-    started_at: Option<String>,
-    finished_at: Option<String>,
+    /// Its SELinux label, if it has one.
+    #[serde(deserialize_with = "nullable")]
+    process_label: String,
 }
 
 /// The part of a container's or an image's account that a Dockerfile sets.
@@ -82,6 +78,8 @@ impl Config {
 pub(super) struct Image {
     #[serde(deserialize_with = "nullable")]
     pub config: Config,
+    #[serde(deserialize_with = "nullable")]
+    pub architecture: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -124,23 +122,6 @@ struct Volume {
     labels: Labels,
 }
 
-/// Absent if unreadable, or "never", which is the year 1.
-pub(super) fn timestamp(text: Option<&str>) -> Option<Timestamp> {
-    text?.parse().ok().filter(|time| *time > Timestamp::UNIX_EPOCH)
-}
-
-fn phase(state: &str, exit_code: Option<i32>) -> Phase {
-    match state {
-        "created" | "configured" | "initialized" => Phase::Created,
-        "running" => Phase::Running,
-        "paused" => Phase::Paused,
-        "exited" | "stopped" => Phase::Exited(exit_code),
-        "dead" => Phase::Dead,
-        "removing" => Phase::Removing,
-        _ => Phase::Unsettled,
-    }
-}
-
 impl From<Summary> for Container {
     fn from(summary: Summary) -> Self {
         let code = summary.status.strip_prefix("Exited (").and_then(|rest| rest.split_once(')'));
@@ -158,34 +139,34 @@ impl From<Summary> for Container {
     }
 }
 
-impl From<Inspection> for Container {
-    fn from(inspection: Inspection) -> Self {
-        let Inspection { id, name, created, state, config, host_config, mounts } = inspection;
-        let started = timestamp(state.started_at.as_deref());
-        let phase = match phase(&state.status, state.exit_code) {
-            // After a reboot, that is what Podman calls one that had been running.
-            Phase::Created if started.is_some() => Phase::Exited(Some(ENGINE_WENT_DOWN)),
-            phase => phase,
-        };
-        // Such a one still shows when an earlier run ended, which says nothing of its age.
-        let is_stale = |finished: &Timestamp| {
-            matches!(phase, Phase::Exited(_))
-                && started.is_some_and(|started| started.duration_since(*finished).as_secs() > 0)
-        };
+impl Inspection {
+    /// Whether [`read`](Self::read) would make any use of the engine's facts.
+    pub fn needs_facts(&self) -> bool {
+        let runtime = self.host_config.runtime.as_deref().unwrap_or("runc");
+        self.state.was_cut_off() || !self.process_label.is_empty() || runtime != "runc"
+    }
+
+    pub fn read(self, facts: Option<&Facts>) -> Container {
+        let Self { id, name, created, state, config, host_config, mounts, process_label } = self;
+        let is_labelled = !process_label.is_empty() && !host_config.privileged;
+        let link_obstacle =
+            facts.and_then(|it| it.link_obstacle(host_config.runtime.as_deref(), is_labelled));
         let root = ["", "0", "0:0", "root", "root:root"].contains(&config.user.as_str());
         let network = match host_config.network_mode.as_str() {
             "" | "default" | "slirp4netns" | "pasta" => crate::model::spec::DEFAULT_NETWORK,
             other => other,
         };
-        Self {
+        Container {
             id,
             name: name.trim_start_matches('/').to_owned(),
             labels: config.labels,
             image: host_image::display_name(config.image),
-            phase,
+            phase: state.phase(),
             created: timestamp(created.as_deref()),
             details: Some(Details {
-                finished: timestamp(state.finished_at.as_deref()).filter(|it| !is_stale(it)),
+                finished: state.finished(facts.and_then(|it| it.booted)),
+                out_of_memory: state.ran_out_of_memory(),
+                link_obstacle,
                 limits: Some(host_config.limits()),
                 mounts: mounts.into_iter().filter_map(MountPoint::into_mount).collect(),
                 network: network.to_owned(),

@@ -8,15 +8,10 @@ use crate::model::spec::{DEFAULT_NETWORK, Spec};
 /// Adds the spec's GPUs and extras to a `HostConfig`.
 pub(super) fn apply(spec: &Spec, podman: bool, host: &mut Value) -> Result<()> {
     let extras = &spec.extras;
-    let mut devices = each(&extras.devices, device, "device", "HOST[:PATH[:PERMISSIONS]]")?;
+    let devices = each(&extras.devices, device, "device", "HOST[:PATH[:PERMISSIONS]]")?;
     let gpus = each(spec.gpus.as_slice(), gpus, "`gpus`", "all, a count, or device=A,B")?;
-    if podman {
-        // It ignores `DeviceRequests`, and knows GPUs by their CDI names.
-        let names = gpus.iter().flat_map(Gpus::names);
-        devices.extend(names.map(|name| json!({ "PathOnHost": format!("nvidia.com/gpu={name}") })));
-    } else {
-        host["DeviceRequests"] = gpus.iter().map(Gpus::request).collect();
-    }
+    let request = if podman { Gpus::cdi_request } else { Gpus::request };
+    host["DeviceRequests"] = gpus.iter().map(request).collect();
     host["Devices"] = devices.into();
     host["Privileged"] = extras.privileged.into();
     host["SecurityOpt"] = security_options(&extras.security_options, podman)?.into();
@@ -111,6 +106,12 @@ impl Gpus {
         request
     }
 
+    /// Podman knows GPUs by their CDI names.
+    fn cdi_request(&self) -> Value {
+        let names = self.names().into_iter().map(|name| format!("nvidia.com/gpu={name}"));
+        json!({ "Driver": "cdi", "DeviceIDs": names.collect::<Value>() })
+    }
+
     fn names(&self) -> Vec<String> {
         match self {
             Self::All => vec!["all".to_owned()],
@@ -166,8 +167,8 @@ mod tests {
         let request = json!([{ "DeviceIDs": ["0", "2"], "Capabilities": [["gpu"]] }]);
         assert_eq!(host_config(spec.clone(), false).unwrap()["DeviceRequests"], request);
         let names =
-            json!([{ "PathOnHost": "nvidia.com/gpu=0" }, { "PathOnHost": "nvidia.com/gpu=2" }]);
-        assert_eq!(host_config(spec, true).unwrap()["Devices"], names);
+            json!([{ "Driver": "cdi", "DeviceIDs": ["nvidia.com/gpu=0", "nvidia.com/gpu=2"] }]);
+        assert_eq!(host_config(spec, true).unwrap()["DeviceRequests"], names);
     }
 
     #[test]

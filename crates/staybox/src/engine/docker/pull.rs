@@ -1,10 +1,11 @@
 //! Pulls an image. It may take any time, as long as it makes progress.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use http_body_util::BodyExt;
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::client::{Client, Request};
 use super::credentials;
@@ -35,18 +36,32 @@ pub(super) fn bad_reference(reference: &str) -> Error {
         .with_hint("write [REGISTRY/]NAME[:TAG], with the name in lower case, or `host`")
 }
 
-pub(super) async fn pull(client: &Client, image: &str, notifier: &Notifier) -> Result<()> {
+pub(super) async fn pull(
+    client: &Client,
+    image: &str,
+    platform: Option<&str>,
+    notifier: &Notifier,
+) -> Result<()> {
     check_reference(image)?;
     let mut request = Request::post("/images/create").query("fromImage", image);
     if !image.rsplit('/').next().is_some_and(|name| name.contains(':')) {
         // With no tag, the engine would pull them all.
         request = request.query("tag", "latest");
     }
+    if let Some(platform) = platform {
+        request = request.query("platform", platform);
+    }
     let (registry, podman) = (credentials::registry_of(image), client.session().await?.podman);
     if let Some(auth) = credentials::header(registry, podman, client.deadline, notifier).await {
         request = request.header("x-registry-auth", auth);
     }
-    let mut pull = Pull { image, notifier, layers: HashMap::new() };
+    let mut pull = Pull {
+        image,
+        notifier,
+        layers: HashMap::new(),
+        last_lines: HashMap::new(),
+        advanced: Instant::now(),
+    };
     pull.report(false);
     pull.follow(client, request).await
 }
@@ -80,6 +95,10 @@ struct Pull<'a> {
     image: &'a str,
     notifier: &'a Notifier,
     layers: HashMap<String, Layer>,
+    /// The hash of what was last said of each layer. containerd's store repeats it ten times a second.
+    last_lines: HashMap<String, u64>,
+    /// When something new was last said.
+    advanced: Instant,
 }
 
 impl Pull<'_> {
@@ -90,11 +109,12 @@ impl Pull<'_> {
             return Err(self.failed(client.in_time(client.collect(response)).await?.message()));
         }
         let (mut body, mut pending) = (response.into_body(), Vec::new());
+        self.advanced = Instant::now();
         loop {
             let unpacking = !self.layers.is_empty() && self.layers.values().all(|it| it.downloaded);
             let patience = client.deadline * if unpacking { UNPACKING_FACTOR } else { 1 };
-            let frame =
-                timeout(patience, body.frame()).await.map_err(|_| self.stalled(patience))?;
+            let frame = timeout_at(self.advanced + patience, body.frame()).await;
+            let frame = frame.map_err(|_| self.stalled(patience))?;
             let Some(frame) = frame else { return self.note(&pending) };
             let frame = frame.map_err(|cause| client.broke_off(cause))?;
             pending.extend(frame.data_ref().into_iter().flatten());
@@ -114,6 +134,12 @@ impl Pull<'_> {
         let Ok(event) = serde_json::from_slice::<Event>(line) else { return Ok(()) };
         if let Some(reason) = event.error.or(event.error_detail.and_then(|it| it.message)) {
             return Err(self.failed(reason));
+        }
+        let said = BuildHasherDefault::<DefaultHasher>::new().hash_one(line);
+        if self.last_lines.len() >= MAX_LAYERS
+            || self.last_lines.insert(event.id.clone(), said) != Some(said)
+        {
+            self.advanced = Instant::now();
         }
         let downloaded = match event.status.as_str() {
             "Pulling fs layer" | "Waiting" | "Downloading" => false,
@@ -148,6 +174,8 @@ impl Pull<'_> {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let fix = if says(&["unauthorized", "denied", "authentication", "credentials"]) {
             "check the name, and `docker login` to its registry if the image is private"
+        } else if says(&["no matching manifest", "no match for platform", "no image found in"]) {
+            "the image may not be made for this platform: `--platform` chooses another"
         } else if says(&["not found", "manifest unknown", "reference format"]) {
             "check the name and the tag"
         } else {

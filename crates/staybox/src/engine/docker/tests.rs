@@ -171,7 +171,7 @@ async fn an_endless_reply_is_cut_off_by_its_size() {
     let engine = Scripted::new("1.44", DEADLINE, |_| Answer::Endless);
     let error = engine.docker.list(&[]).await.unwrap_err();
     assert!(format!("{error:#}").contains("limit"), "{error:#}");
-    let error = engine.docker.pull("image", &Notifier::default()).await.unwrap_err();
+    let error = engine.docker.pull("image", None, &Notifier::default()).await.unwrap_err();
     assert!(format!("{error:#}").contains("no end"), "{error:#}");
 }
 
@@ -184,7 +184,7 @@ async fn a_pull_may_outlast_the_deadline_while_it_makes_progress() {
         Answer::Lines { lines: lines.chain([end]).collect(), ends: true }
     });
     let (notifier, heard) = listener();
-    engine.docker.pull("registry.invalid:5000/slow", &notifier).await.unwrap();
+    engine.docker.pull("registry.invalid:5000/slow", None, &notifier).await.unwrap();
 
     assert!(engine.requests.lock().unwrap()[1].ends_with("slow&tag=latest"));
     let heard = heard.lock().unwrap();
@@ -204,9 +204,19 @@ async fn a_stalled_pull_times_out_and_ends_its_progress() {
         ends: false,
     });
     let (notifier, heard) = listener();
-    let error = engine.docker.pull("registry.invalid/stalls:1", &notifier).await.unwrap_err();
+    let error = engine.docker.pull("registry.invalid/stalls:1", None, &notifier).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::TimedOut);
     assert!(matches!(heard.lock().unwrap().last(), Some(Notice::Pull(it)) if it.finished));
+}
+
+#[tokio::test]
+async fn a_pull_that_only_repeats_its_progress_times_out() {
+    let engine = Scripted::new("1.44", SHORT_DEADLINE, |_| {
+        // As containerd's image store reports a download that stands still.
+        Answer::Lines { lines: vec![downloading(7); 100], ends: true }
+    });
+    let pulled = engine.docker.pull("registry.invalid/stalls:1", None, &Notifier::default()).await;
+    assert_eq!(pulled.unwrap_err().kind(), ErrorKind::TimedOut);
 }
 
 #[tokio::test]
@@ -215,7 +225,8 @@ async fn an_error_inside_a_successful_pull_reply_fails_the_pull() {
         let failure = json!({ "errorDetail": { "message": "unexpected EOF" } });
         Answer::Lines { lines: vec![downloading(1), failure], ends: true }
     });
-    let error = engine.docker.pull("registry.invalid/x", &Notifier::default()).await.unwrap_err();
+    let error =
+        engine.docker.pull("registry.invalid/x", None, &Notifier::default()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Image);
     assert!(format!("{error:#}").contains("unexpected EOF"), "{error:#}");
 }
@@ -224,7 +235,7 @@ async fn an_error_inside_a_successful_pull_reply_fails_the_pull() {
 async fn an_image_name_cannot_steer_the_request() {
     let engine = Scripted::new("1.44", DEADLINE, |_| Answer::Json(200, json!({})));
     for name in ["", "../containers/x", "a/../b", "a?b=c", "a b", "a//b", &"x".repeat(600)] {
-        assert_eq!(engine.docker.has_image(name).await.unwrap_err().kind(), ErrorKind::Image);
+        assert_eq!(engine.docker.has_image(name, None).await.unwrap_err().kind(), ErrorKind::Image);
     }
     assert!(engine.requests.lock().unwrap().is_empty());
 }
@@ -257,7 +268,7 @@ async fn each_limit_that_the_engine_dropped_is_named() {
 fn odd_accounts_of_a_container_are_read_on_the_safe_side() {
     let read = |state: Value| {
         let account = json!({ "State": state, "Config": { "Labels": null }, "Mounts": null });
-        Container::from(serde_json::from_value::<observe::Inspection>(account).unwrap())
+        serde_json::from_value::<observe::Inspection>(account).unwrap().read(None)
     };
     for time in ["0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z", "soon", ""] {
         let container = read(json!({ "Status": "exited", "ExitCode": 3, "FinishedAt": time }));

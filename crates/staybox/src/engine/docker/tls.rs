@@ -14,6 +14,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName}
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use crate::base::fork_safety::Unshared;
+use crate::engine::trust;
 
 pub(super) async fn secure(
     stream: Unshared<TcpStream>,
@@ -28,21 +29,20 @@ pub(super) async fn secure(
 #[allow(deprecated)]
 fn configure(directory: &Path) -> io::Result<ClientConfig> {
     let [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map(|name| directory.join(name));
-    let mut roots = RootCertStore::empty();
-    if ca.exists() {
-        roots.add_parsable_certificates(chain(&ca)?);
-    } else {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
+    let authorities =
+        if ca.exists() { chain(&ca)? } else { rustls_native_certs::load_native_certs().certs };
     let builder = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
-        .with_root_certificates(roots);
-    if !cert.exists() {
-        return Ok(builder.with_no_client_auth());
-    }
-    let secret = PrivateKeyDer::from_pem_file(&key).map_err(|error| unreadable(&key, error))?;
-    builder.with_client_auth_cert(chain(&cert)?, secret).map_err(io::Error::other)
+        .with_root_certificates(RootCertStore::empty());
+    let mut config = if cert.exists() {
+        let secret = PrivateKeyDer::from_pem_file(&key).map_err(|error| unreadable(&key, error))?;
+        builder.with_client_auth_cert(chain(&cert)?, secret).map_err(io::Error::other)?
+    } else {
+        builder.with_no_client_auth()
+    };
+    trust::only(authorities, &mut config)?;
+    Ok(config)
 }
 
 fn chain(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hyper::header::{HeaderValue, USER_AGENT};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::ConfigExt;
@@ -10,11 +11,13 @@ use kube::client::retry::RetryPolicy;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
 use tokio::net::TcpStream;
+use tokio_rustls::rustls::pki_types::ServerName;
 use tower::retry::RetryLayer;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork_safety::Unshared;
+use crate::engine::trust;
 use crate::settings::KubernetesSettings;
 
 /// Tells staybox's calls from others in an audit log.
@@ -87,7 +90,7 @@ pub(super) fn connect(config: Config) -> kube::Result<Client> {
     });
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .build(config.rustls_https_connector_with_connector(sockets)?);
+        .build(secure(&config, sockets)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(RetryLayer::new(RetryPolicy::server_retry()))
@@ -96,6 +99,25 @@ pub(super) fn connect(config: Config) -> kube::Result<Client> {
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))
+}
+
+/// As `kube` does it, but with the trust that `kubectl` has in a kubeconfig's authority.
+fn secure<S>(config: &Config, sockets: S) -> kube::Result<HttpsConnector<S>> {
+    // In a pod, `kube` reads the authority from its file again and again, as it may be renewed.
+    let is_fixed = !config.accept_invalid_certs && config.root_cert_file.is_none();
+    let Some(authorities) = config.root_cert.as_ref().filter(|_| is_fixed) else {
+        return config.rustls_https_connector_with_connector(sockets);
+    };
+    let mut tls = config.rustls_client_config()?;
+    let authorities = authorities.iter().map(|it| it.clone().into()).collect();
+    trust::only(authorities, &mut tls).map_err(|error| kube::Error::Service(error.into()))?;
+    let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name =
+            ServerName::try_from(name).map_err(|error| kube::Error::Service(error.into()))?;
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    Ok(builder.enable_http1().wrap_connector(sockets))
 }
 
 impl Connection for Unshared<TcpStream> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::api::{DeleteParams, ListParams, PostParams, WatchEvent, WatchParams};
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::Serialize;
@@ -121,10 +122,9 @@ impl Cluster {
         self.request(action, |client| send(Api::default_namespaced(client))).await
     }
 
-    pub async fn version(&self) -> Result<String> {
+    pub async fn version(&self) -> Result<Info> {
         let ask = |client: Client| async move { client.apiserver_version().await };
-        let version = self.request("read the version", ask).await?.git_version;
-        Ok(version.trim_start_matches('v').to_owned())
+        Ok(self.request("read the version", ask).await?)
     }
 
     /// The `Date` of a reply. Like the times in objects, it counts whole seconds.

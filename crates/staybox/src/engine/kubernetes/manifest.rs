@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 use staybox_protocol::layout;
 
 use super::delivery::{self, paths};
-use super::labels;
+use super::{architecture, labels};
 use crate::base::error::{Error, ErrorKind, Result, printable};
+use crate::base::guest_binary::Guest;
 use crate::engine::Blueprint;
 use crate::model::container::Workspace;
+use crate::model::platform::image_name;
 use crate::model::spec::{DEFAULT_NETWORK, Extras, HOST_IMAGE, NO_NETWORK, Spec};
 use crate::settings::KubernetesSettings;
 
@@ -21,10 +23,7 @@ pub(super) const CONTAINER: &str = "sandbox";
 /// The namespace's one deny-all policy, which selects pods by [`NETWORK_LABEL`].
 pub(super) const POLICY: &str = "staybox-no-network";
 pub(super) const NETWORK_LABEL: &str = "staybox.network";
-/// The guest's, in Kubernetes's words.
-pub(super) const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
-const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 const CAPABILITIES: [&str; 7] =
     ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 const SHM: &str = "/dev/shm";
@@ -34,26 +33,22 @@ const DEFAULT_PIDS: u64 = 1024;
 const DEFAULT_MILLICPUS_REQUEST: u64 = 10;
 const DEFAULT_MEMORY_REQUEST: u64 = 64 << 20;
 
-pub(super) fn pod(blueprint: &Blueprint<'_>, settings: &KubernetesSettings) -> Result<Pod> {
+pub(super) fn pod(
+    blueprint: &Blueprint<'_>,
+    settings: &KubernetesSettings,
+    guest: &Guest,
+) -> Result<Pod> {
     let spec = blueprint.spec;
     refuse_unsupported(spec)?;
     let mut labels = blueprint.labels.clone();
-    labels.insert(delivery::LABEL.to_owned(), delivery::ID.clone());
+    labels.insert(delivery::LABEL.to_owned(), delivery::id(guest));
     labels.insert(NETWORK_LABEL.to_owned(), spec.network.clone());
     let mut nodes = settings.node_selector.clone();
     nodes.insert("kubernetes.io/os".to_owned(), "linux".to_owned());
-    if nodes
-        .insert(ARCHITECTURE_LABEL.into(), ARCHITECTURE.into())
-        .is_some_and(|it| it != ARCHITECTURE)
-    {
-        return Err(unsupported(
-            format!("this staybox carries a guest for {ARCHITECTURE} nodes only"),
-            "run a staybox that was built for the nodes' architecture",
-        ));
-    }
+    nodes.insert(architecture::LABEL.to_owned(), image_name(guest.architecture).to_owned());
 
     let [parts, notes] = [paths::PARTS, paths::NOTES].map(|path| path.to_string_lossy());
-    let sources = delivery::names().map(|name| json!({ "configMap": { "name": name } }));
+    let sources = delivery::names(guest).map(|name| json!({ "configMap": { "name": name } }));
     let projected = json!({ "defaultMode": 0o555, "sources": sources.collect::<Value>() });
     let mut volumes = vec![json!({ "name": "guest", "projected": projected })];
     let parts_mount = mount("guest", &parts, true);
@@ -276,7 +271,8 @@ mod tests {
             host_mount: None,
             fresh_image: false,
         };
-        Ok(json!(pod(&blueprint, &KubernetesSettings::default())?.spec))
+        let guest = crate::base::guest_binary::carried().next().unwrap();
+        Ok(json!(pod(&blueprint, &KubernetesSettings::default(), guest)?.spec))
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub(super) fn container(pod: &Pod) -> Container {
     let details = Details {
         finished: matches!(phase, Phase::Exited(_) | Phase::Dead).then(|| finished(pod)).flatten(),
         network: labels.get(NETWORK_LABEL).map_or(DEFAULT_NETWORK, String::as_str).to_owned(),
+        out_of_memory: ending(pod)
+            .is_some_and(|it| it.reason.as_deref() == Some("OOMKilled") && it.exit_code != 0),
         revision: pod.resource_version(),
         // Admission may add limits and mounts of its own, so only the record says what was asked.
         ..Details::default()

@@ -112,9 +112,12 @@ pub(super) fn stalled(pod: &Pod, events: &[Event], waited: Duration) -> Error {
     };
     let error = Error::new(ErrorKind::Engine, format!("pod {name} cannot be scheduled"));
     if !awaits_claim(why) {
+        let selector = pod.spec.as_ref().and_then(|spec| spec.node_selector.as_ref());
+        let architecture = selector.and_then(|it| it.get(super::architecture::LABEL));
         return error.caused_by(why).with_hint(format!(
-            "it needs an {} node that fits its requests, node selector and tolerations",
-            super::manifest::ARCHITECTURE
+            "it needs an {} node that fits its requests, node selector and tolerations; \
+             `--platform` chooses another architecture",
+            architecture.map_or("available", String::as_str)
         ));
     }
     let about_claim = latest(events, is_about_claim);

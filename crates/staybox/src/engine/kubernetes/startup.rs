@@ -66,8 +66,8 @@ pub(super) async fn wait(
                 return Err(progress::stalled(&pod, &events, began.elapsed()));
             }
             let lacks_volume = events.iter().any(|it| it.reason.as_deref() == Some("FailedMount"));
-            if lacks_volume && delivery::is_needed_by(&pod) {
-                delivery::ensure(cluster).await?;
+            if lacks_volume && let Some(guest) = delivery::needed_by(&pod) {
+                delivery::ensure(cluster, guest).await?;
             }
         }
         latest = Some(pod);

@@ -7,7 +7,7 @@ use crate::model::foreign;
 use crate::model::spec::{Field, Mount, Spec};
 use crate::settings::Settings;
 
-pub(super) const SINGLE_VALUED: [Field; 13] = [
+pub(super) const SINGLE_VALUED: [Field; 14] = [
     Field::Image,
     Field::Network,
     Field::User,
@@ -21,6 +21,7 @@ pub(super) const SINGLE_VALUED: [Field; 13] = [
     Field::Sudo,
     Field::ShmSize,
     Field::OnStart,
+    Field::Platform,
 ];
 
 pub(super) fn name(field: Field) -> &'static str {
@@ -39,6 +40,7 @@ pub(super) fn name(field: Field) -> &'static str {
         Field::Sudo => "sudo",
         Field::ShmSize => "shm-size",
         Field::OnStart => "on-start",
+        Field::Platform => "platform",
     }
 }
 
@@ -59,6 +61,7 @@ pub(super) fn value(spec: &Spec, field: Field) -> Option<String> {
         Field::Sudo => Some(switch(spec.sudo)),
         Field::ShmSize => spec.shm_bytes.map(size),
         Field::OnStart => spec.on_start.clone(),
+        Field::Platform => spec.platform.clone(),
     }
 }
 

@@ -16,6 +16,7 @@ const SAMPLES: &[Sample] = &[
     ("engine", "podman", "'podman'", |it| it.engine.as_deref() == Some("podman")),
     ("transport", "bridge", "'bridge'", |it| it.bridge_only),
     ("image", "node:22", "'node:22'", |it| it.spec.image == "node:22"),
+    ("platform", "amd64", "'x86_64'", |it| it.spec.platform.as_deref() == Some("linux/amd64")),
     ("persist_across_processes", "false", "false", |it| !it.persistent),
     ("orphan_reaper", "false", "false", |it| !it.orphan_reaper),
     ("lifetime_seconds", "90", "90", |it| it.lifetime.as_secs() == 90 && !it.lifetime_is_default),

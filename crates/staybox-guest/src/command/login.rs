@@ -65,6 +65,9 @@ impl Launch {
     /// to be had, the command goes without, and this returns a notice that says why.
     pub async fn log_in(&mut self, caller: &Caller) -> Result<Option<String>, Failure> {
         self.is_logged_in = true;
+        if !self.shell().path.exists() {
+            return Ok(None);
+        }
         // Its variables are remembered for other callers, so it is given none of this one's.
         let mut shell = Self::new(self.launcher, self.interactive_shell(), caller)?;
         shell.directory = "/".into();

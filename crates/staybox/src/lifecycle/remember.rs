@@ -36,10 +36,20 @@ fn latest_recipe(
     records: impl IntoIterator<Item = Option<TaskRecord>>,
     it: &Instance,
 ) -> Option<Recipe> {
-    let about_it =
-        records.into_iter().flatten().filter(|record| record.container == it.container.id);
-    let latest = about_it.max_by_key(|record| record.saved).map(|record| record.recipe);
-    latest.or_else(|| Some(it.record.as_ref()?.recipe.clone()))
+    let labelled = it.record.as_ref().map(|record| record.recipe.clone());
+    in_turn(records, &it.container.id, labelled)
+}
+
+/// Applies the records of one container, oldest first.
+fn in_turn(
+    records: impl IntoIterator<Item = Option<TaskRecord>>,
+    container: &str,
+    first: Option<Recipe>,
+) -> Option<Recipe> {
+    let mut about_it = Vec::from_iter(records.into_iter().flatten());
+    about_it.retain(|record| record.container == container);
+    about_it.sort_by_key(|record| record.saved);
+    about_it.into_iter().fold(first, |earlier, record| Some(record.recipe.after(earlier)))
 }
 
 /// The latest word on the task, which has no container.
@@ -47,8 +57,9 @@ pub(super) async fn recall(context: &Context) -> Result<Option<TaskRecord>> {
     let name = context.settings.identity.container_name();
     let records =
         [memo(context, &name), note(context, &name).await?, context.task_file(&name).read()?];
-    let mut latest = records.into_iter().flatten().max_by_key(|record| record.saved);
+    let mut latest = records.iter().flatten().max_by_key(|record| record.saved).cloned();
     if let Some(record) = &mut latest {
+        record.recipe = in_turn(records, &record.container, None).unwrap_or_default();
         record.pending.take_if(|_| elapsed(record.saved, Timestamp::now()) > PENDING_LASTS);
     }
     Ok(latest)

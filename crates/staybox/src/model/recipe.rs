@@ -22,6 +22,17 @@ impl Recipe {
     pub fn may_confine(&self) -> bool {
         self.sticky.iter().any(|field| *field != Field::Image)
     }
+
+    /// This recipe of a container, with what an earlier one of the same container knows better.
+    /// 0.1 drops all that is newer than itself, and can change only the limits and what sticks.
+    pub fn after(self, earlier: Option<Self>) -> Self {
+        let Some(mut whole) = earlier.filter(|_| self.retention_seconds.is_none()) else {
+            return self;
+        };
+        whole.spec.limits = self.spec.limits;
+        whole.sticky.extend(self.sticky);
+        whole
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -23,6 +23,7 @@ const FORMS: &[(&str, &str)] = &[
     ("sudo absent; echo $?; sudo -u ghost true; echo $?; sudo -Z; echo $?", "127\n1\n1"),
     ("mkdir -m 700 private; cd private; sudo -u nobody printenv PWD", "/workspace/private"),
     ("sudo -v && sudo -k && sudo -u nobody sudo id -u; bash -lc 'sudo id -u'", "0\n0"),
+    ("echo 'id -u' >bare; chmod +x bare; sudo ./bare; sudo /usr/bin/id -u", "0\n0"),
     ("grep NoNewPrivs /proc/self/status", "NoNewPrivs:\t1"),
 ];
 
@@ -106,5 +107,9 @@ fn without_the_setting_it_names_the_flag_and_works_for_root_alone() {
     assert_eq!(fx.sh("stat -c '%u %a' /dev/staybox-sudo.sock"), "0 600");
     let as_root = ["run", "-u", "root", "/usr/local/bin/sudo", "-u", "nobody", "id", "-u"];
     assert_eq!(fx.staybox(as_root).succeeds(), "65534");
+    let own =
+        "mkdir -p /usr/bin; printf '#!/bin/sh\\necho own' >/usr/bin/sudo; chmod +x /usr/bin/sudo
+        /usr/local/bin/sudo id";
+    assert_eq!(fx.staybox(["run", "-u", "root", "-c", own]).succeeds(), "own");
     assert!(fx.staybox(["run", "--sudo", "true"]).refuses().contains("staybox reset --sudo`"));
 }

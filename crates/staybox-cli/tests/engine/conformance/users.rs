@@ -46,7 +46,8 @@ async fn an_image_needs_no_bash_and_its_entrypoint_is_ignored() {
 #[test]
 fn an_image_needs_no_shell() {
     for fx in each_transport(image::NOSHELL) {
-        assert_eq!(fx.staybox(["run", "echo", "alone"]).succeeds(), "alone");
+        let alone = fx.staybox(["run", "--login", "echo", "alone"]).outcome();
+        assert_eq!((alone.code, &*alone.stdout, &*alone.stderr), (0, "alone\n", ""));
         let out = fx.staybox(["run", "-c", "true"]).outcome();
         assert_eq!((out.code, out.stderr.as_str()), (127, "staybox: sh: command not found\n"));
     }

@@ -144,6 +144,15 @@ fn limits_do_not_show_and_ping_needs_no_raw_socket_as_the_manual_says() {
 }
 
 #[test]
+fn an_entrypoint_is_not_run_as_the_manual_says() {
+    assert!(MANUAL.contains("`ENTRYPOINT` and `CMD` are not run"));
+    let fx = Fixture::new().with("image", image::ENTRYPOINT);
+    // This image's would end the container at once.
+    assert_eq!(fx.sh("cat /proc/1/comm"), "guest");
+    assert_eq!(fx.staybox(["job", "ls", "--json"]).json(), json!([]));
+}
+
+#[test]
 fn an_edit_parts_hard_links_as_the_manual_says() {
     assert!(MANUAL.contains("other hard links to it keep the old text"));
     let fx = Fixture::new().with("image", image::BUSYBOX);

@@ -1,11 +1,14 @@
 //! The `sudo` that commands run.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -20,8 +23,9 @@ use super::order::Invoker;
 use super::terminal::Relay;
 use crate::sys::failure::reason;
 use crate::sys::users::Accounts;
-use crate::sys::{arguments, daemon, descriptors, signals};
+use crate::sys::{arguments, daemon, descriptors, regular, signals};
 
+const SH: &str = "/bin/sh";
 const PASSED_ON: [Signal; 10] = [
     Signal::ALARM,
     Signal::CONT,
@@ -101,7 +105,21 @@ fn order(options: &Options) -> io::Result<Order> {
     };
     let target = accounts.resolve(&options.target(&invoker));
     let target = target.map_err(|failure| io::Error::other(failure.message))?;
-    Ok(options.order(&invoker, accounts.shell_of(target.uid).unwrap_or("/bin/sh")))
+    let mut order = options.order(&invoker, accounts.shell_of(target.uid).unwrap_or(SH));
+    if options.directory.is_none() && is_bare_script(OsStr::from_bytes(&order.args[0]).as_ref()) {
+        order.args.insert(0, SH.into());
+    }
+    Ok(order)
+}
+
+/// Whether this is the path of an executable text with no `#!`, which shells and `sudo` hand to `sh`.
+fn is_bare_script(path: &Path) -> bool {
+    let is_executable = |file: &File| file.metadata().is_ok_and(|it| it.mode() & 0o111 != 0);
+    let file = (path.components().count() > 1).then(|| regular::open(path).ok()).flatten();
+    let Some(mut file) = file.filter(is_executable) else { return false };
+    let mut start = [0; 80];
+    let length = file.read(&mut start).unwrap_or(0);
+    length > 0 && !start.starts_with(b"#!") && !start[..length].contains(&0)
 }
 
 struct Client {

@@ -15,7 +15,7 @@ fn mistakes_in_the_arguments_get_a_cause_and_a_hint() {
         .staybox("stauts")
         .staybox("--task x ls")
         .staybox("ls --jsn")
-        .staybox("ls \x1b[2J\n")
+        .staybox("doctor \x1b[2J\n")
         .staybox("up --image")
         .staybox("up --memory lots")
         .staybox("up --cpus many")

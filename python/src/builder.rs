@@ -53,6 +53,7 @@ impl Builder {
                     let had_begun = std::mem::replace(&mut *lock(&pulling), !pull.finished);
                     if had_begun && !pull.finished { DEBUG } else { INFO }
                 }
+                Notice::Progress(_) => INFO,
                 _ => WARNING,
             };
             let mut waiting = lock(&notices);

@@ -66,6 +66,9 @@ class Status(Record):
     network: str | None
     user: str | None
     mounts: list[str]
+    missing_sources: list[str]
+    project: str | None
+    drift: list[str]
     cpus: float | None
     memory_bytes: int | None
     pids: int | None
@@ -111,6 +114,7 @@ class ReapReport(Record):
 
     removed: list[Reaped]
     kept: list[Reaped]
+    images: list[str]
 
 
 class Check(Record):

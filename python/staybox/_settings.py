@@ -17,6 +17,8 @@ def builder(task: str | None, settings: Mapping[str, Any]) -> _native.Builder:
     given = {key: value for key, value in {"task": task, **settings}.items() if value is not None}
     if "ephemeral" in given:
         given["persist_across_processes"] = not given.pop("ephemeral")
+    if "from_" in given:
+        given["from"] = given.pop("from_")
     if "timeout" in given:
         given["timeout_seconds"] = given.pop("timeout")
     return _native.Builder(

@@ -22,6 +22,7 @@ pub(crate) fn printer() -> impl Fn(Notice) + Send + Sync + 'static {
             Notice::Pull(progress) => {
                 pull.get_or_insert_with(|| Pull::begin(progress)).show(progress, &notice);
             }
+            Notice::Progress(_) => output::say(&notice),
             Notice::Warning(_) => output::warn(&notice),
             _ => output::note(&notice),
         }

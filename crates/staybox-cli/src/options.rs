@@ -84,6 +84,12 @@ pub(crate) struct SandboxOptions {
     /// The image, or `host` for this machine's own programs [default: python:3.13-slim]
     #[arg(long)]
     image: Option<String>,
+    /// Make it from a Dockerfile, a Compose file, a devcontainer.json, or a folder that holds one
+    #[arg(long, value_name = "PATH")]
+    from: Option<String>,
+    /// Go on without what is refused under these keys of that file, such as `features`
+    #[arg(long, value_name = "KEY,...")]
+    from_skip: Vec<String>,
     /// The image's platform, such as linux/amd64 [default: the engine's]
     #[arg(long)]
     platform: Option<String>,
@@ -154,7 +160,11 @@ impl SandboxOptions {
 
     /// Whether they give a new sandbox files that are worth reading.
     pub(crate) fn bring_files(&self) -> bool {
-        self.image.is_some() || self.ephemeral || !self.mount.is_empty() || self.selection.here
+        self.image.is_some()
+            || self.from.is_some()
+            || self.ephemeral
+            || !self.mount.is_empty()
+            || self.selection.here
     }
 
     /// For commands that run nothing, where these options would vanish without a word.
@@ -166,8 +176,11 @@ impl SandboxOptions {
     }
 
     fn builder(&self) -> Builder {
+        let skipped = (!self.from_skip.is_empty()).then(|| self.from_skip.join(","));
         let values = [
             ("image", &self.image),
+            ("from", &self.from),
+            ("from_skip", &skipped),
             ("platform", &self.platform),
             ("network", &self.network),
             ("cpus", &self.cpus),

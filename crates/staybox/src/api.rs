@@ -1,7 +1,6 @@
 //! The public handles.
 
 pub(crate) mod builder;
-mod caller;
 pub(crate) mod command;
 pub(crate) mod files;
 pub(crate) mod jobs;

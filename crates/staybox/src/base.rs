@@ -4,4 +4,5 @@ pub(crate) mod error;
 pub(crate) mod fork_safety;
 pub(crate) mod guest_binary;
 pub(crate) mod notice;
+pub(crate) mod progress;
 pub(crate) mod wait;

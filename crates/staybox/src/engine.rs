@@ -24,7 +24,8 @@ use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use self::abilities::{
-    Caveat, Diagnosing, Images, Notes, Outlook, Pausing, Renaming, Resizing, Sleeping,
+    BuildOrder, Building, BuiltImage, Caveat, Diagnosing, Images, Notes, Outlook, Pausing,
+    Renaming, Resizing, Sleeping,
 };
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
@@ -130,6 +131,10 @@ pub(crate) trait Engine: Send + Sync {
     }
 
     fn diagnosing(&self) -> Option<&dyn Diagnosing> {
+        None
+    }
+
+    fn building(&self) -> Option<&dyn Building> {
         None
     }
 

@@ -1,11 +1,14 @@
 //! A module for each verb. Each looks at the engine, asks the rules, and acts.
 
 pub(crate) mod background;
+pub(crate) mod caller;
 pub(crate) mod context;
 pub(crate) mod create;
 pub(crate) mod find;
 pub(crate) mod loss;
+pub(crate) mod mounts;
 pub(crate) mod open;
+pub(crate) mod provision;
 pub(crate) mod reap;
 pub(crate) mod remove;
 pub(crate) mod replace;
@@ -13,8 +16,10 @@ pub(crate) mod status;
 pub(crate) mod stop;
 
 mod attach;
+mod build;
+mod complete;
+mod image;
 mod mount_points;
-mod mounts;
 mod reconcile;
 mod remember;
 mod start;

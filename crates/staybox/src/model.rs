@@ -1,6 +1,7 @@
 //! Plain data, with no I/O.
 
 pub(crate) mod container;
+pub(crate) mod definition;
 pub(crate) mod foreign;
 pub(crate) mod identity;
 pub(crate) mod instance;

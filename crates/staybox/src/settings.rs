@@ -6,6 +6,7 @@ mod draft;
 mod entry;
 mod env_file;
 mod form;
+mod from;
 mod here;
 mod hermes;
 mod host;
@@ -14,6 +15,7 @@ mod mount;
 mod pasted;
 mod platform;
 mod problem;
+pub(crate) mod project;
 mod resolve;
 mod rewrite;
 mod sources;
@@ -32,7 +34,7 @@ use std::time::Duration;
 
 pub use self::config::{Config, Setting};
 pub(crate) use self::host::Host;
-pub(crate) use self::mount::real_path;
+pub(crate) use self::mount::{links_in, real_path};
 pub(crate) use self::resolve::resolve;
 pub use self::value::parse_duration;
 use crate::model::foreign::Recogniser;
@@ -75,6 +77,12 @@ pub(crate) struct Settings {
     pub spec: Spec,
     /// The parts of `spec` that were given by flag or argument.
     pub flagged: BTreeSet<Field>,
+    /// Those of them that only `--here` gave.
+    pub implied: BTreeSet<Field>,
+    /// The parts of `spec` that are not the defaults.
+    pub configured: BTreeSet<Field>,
+    /// The keys of the project's file to go without. If there are none, those that stuck stand.
+    pub from_skip: Vec<String>,
     /// The user of this caller's commands. It also becomes the sandbox's user, as if by flag,
     /// if this caller creates the sandbox; it is never drift.
     pub command_user: Option<String>,
@@ -93,6 +101,8 @@ pub(crate) struct Settings {
     /// Whether `lifetime` is the default, which an engine that cannot restart turns off.
     pub lifetime_is_default: bool,
     pub on_drift: OnDrift,
+    pub home_directory: PathBuf,
+    pub config_file: PathBuf,
     pub state_directory: PathBuf,
     pub data_directory: PathBuf,
     /// Present if the task shares its containers with another tool.

@@ -2,4 +2,6 @@
 
 pub(crate) mod data_directory;
 mod files;
+pub(crate) mod locks;
+pub(crate) mod provisioned;
 pub(crate) mod state_directory;

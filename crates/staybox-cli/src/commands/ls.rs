@@ -50,10 +50,11 @@ pub(super) async fn run(args: Args) -> Outcome {
 
 fn row(sandbox: &Status) -> [String; HEADER.len()] {
     let awake = &sandbox.kept_awake_by;
+    let mark = if sandbox.missing_sources.is_empty() { "" } else { " (mount gone)" };
     let cells = [
         Some(sandbox.profile.clone()),
         Some(sandbox.task.clone()),
-        Some(sandbox.state.to_string()),
+        Some(format!("{}{mark}", sandbox.state)),
         sandbox.image.clone(),
         sandbox.age_seconds.map(output::duration),
         sandbox.idle_seconds.filter(|_| awake.is_empty()).map(output::duration),

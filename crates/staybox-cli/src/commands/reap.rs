@@ -53,6 +53,7 @@ pub(super) async fn run(args: Args) -> Outcome {
 }
 
 fn show(report: &ReapReport, dry_run: bool) -> Result<(), Failure> {
+    report.images.iter().for_each(|image| output::say(format!("removed the image {image}")));
     if report.removed.is_empty() && report.kept.is_empty() {
         output::say("no containers");
         return Ok(());

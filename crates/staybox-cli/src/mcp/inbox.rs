@@ -21,6 +21,10 @@ impl Inbox {
             self.pull.send_replace(Some(progress));
             return;
         }
+        if let Notice::Progress(_) = notice {
+            // The model hears of it only if it fails.
+            return output::say(notice);
+        }
         let mut unread = self.unread();
         // However many warnings there are, the model must hear that its container is new.
         let has_room = unread.len() < MAX_UNREAD || matches!(notice, Notice::Replaced(_));

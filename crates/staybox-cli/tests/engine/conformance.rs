@@ -5,6 +5,7 @@ mod cp;
 mod doctor;
 mod engine;
 mod files;
+mod git;
 mod handles;
 mod job_input;
 mod jobs;

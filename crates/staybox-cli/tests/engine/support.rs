@@ -9,6 +9,7 @@ pub mod memory;
 mod mode;
 mod private_docker;
 mod proxy;
+mod repository;
 mod run;
 mod terminal;
 mod vm;

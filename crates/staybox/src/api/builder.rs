@@ -63,6 +63,12 @@ impl Builder {
         self.set("platform", platform)
     }
 
+    /// Makes the sandbox from a Dockerfile, a Compose file with one service, a
+    /// `devcontainer.json`, or a folder that holds one. This is the key `from`.
+    pub fn project(self, path: impl AsRef<std::path::Path>) -> Self {
+        self.set("from", path.as_ref().to_string_lossy())
+    }
+
     /// Chooses the network: `bridge`, `none`, or a network's name.
     pub fn network(self, network: impl Into<String>) -> Self {
         self.set("network", network)

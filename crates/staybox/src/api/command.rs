@@ -80,7 +80,9 @@ impl Command {
     fn new(sandbox: &Sandbox, program: Program) -> Self {
         let settings = sandbox.settings();
         let mut request = wire::Command::new(program);
-        request.env = settings.env.iter().map(|(name, it)| (bytes(name), bytes(it))).collect();
+        let provisions = sandbox.provisions();
+        let variables = provisions.variables.iter().chain(&settings.env);
+        request.env = variables.map(|(name, it)| (bytes(name), bytes(it))).collect();
         request.timeout_millis = settings.timeout.map(millis);
         let (sandbox, output_limit) = (sandbox.clone(), DEFAULT_OUTPUT_LIMIT);
         Self { sandbox, request, input: None, output_limit, has_own_timeout: false }

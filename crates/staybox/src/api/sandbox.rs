@@ -17,9 +17,11 @@ use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
 use crate::lifecycle::loss;
 use crate::lifecycle::open::{self, Intent, Opened, Previous};
+use crate::lifecycle::provision::Provisions;
 use crate::lifecycle::reap;
 use crate::lifecycle::remove::{self, RemoveOptions};
 use crate::lifecycle::status::{self, Status};
+use crate::lifecycle::{caller, mounts};
 use crate::model::container::{Container, Phase};
 use crate::model::spec::{HOST_USER, Spec};
 use crate::settings::Settings;
@@ -62,6 +64,7 @@ struct EarlierTurns {
 struct Held {
     container: Container,
     spec: Arc<Spec>,
+    provisions: Arc<Provisions>,
     /// When that container was reached.
     opened: Timestamp,
     /// When a call last looked whether a sweep is due.
@@ -113,11 +116,12 @@ impl Sandbox {
 
     pub(crate) fn holding(context: Context, opened: Opened) -> Self {
         take_charge(&context, &opened);
-        let Opened { container, connection, spec, host_user, .. } = opened;
+        let Opened { container, connection, spec, provisions, host_user, .. } = opened;
         let connection = Some(Arc::new(connection));
         let held = Held {
             container,
             spec: spec.into(),
+            provisions: provisions.into(),
             opened: Timestamp::now(),
             sweep_checked: Instant::now(),
             host_user,
@@ -182,9 +186,17 @@ impl Sandbox {
 
     /// Sends a request exactly once, to a guest that has just shown that it is there.
     pub(crate) async fn call(&self, request: &Request) -> Result<Call> {
-        let (connection, _lease) = self.live_connection().await?;
+        let (mut connection, mut _lease) = self.live_connection().await?;
+        if let Some(stale) = self.provisions().stale_for(request) {
+            Box::pin(mounts::remount(&self.0.context, &connection, &self.spec(), stale)).await?;
+            Box::pin(self.heal(&connection)).await?;
+            (connection, _lease) = self.live_connection().await?;
+        }
         self.0.sweep_now_and_then();
-        let request = self.for_guest(request, connection.version)?;
+        let (spec, host_user) = (self.spec(), self.resolve_user(HOST_USER));
+        let caller =
+            caller::Caller { context: &self.0.context, spec: &spec, host_user: &host_user };
+        let request = caller.for_guest(request, connection.version)?;
         Call::start(&connection, &request, Some(self.0.clone()))
     }
 
@@ -195,6 +207,10 @@ impl Sandbox {
     /// What the container that this handle last reached is, with the flags that stuck to it.
     pub(crate) fn spec(&self) -> Arc<Spec> {
         self.held().spec.clone()
+    }
+
+    pub(crate) fn provisions(&self) -> Arc<Provisions> {
+        self.held().provisions.clone()
     }
 
     pub(crate) fn notifier(&self) -> &Notifier {
@@ -299,7 +315,7 @@ impl Sandbox {
         let mut held = self.held();
         held.kept = (held.keepers > 0).then(|| opened.connection.lease());
         (held.container, held.host_user) = (opened.container, opened.host_user);
-        held.spec = opened.spec.into();
+        (held.spec, held.provisions) = (opened.spec.into(), opened.provisions.into());
         (held.connection, held.opened) = (Some(Arc::new(opened.connection)), Timestamp::now());
         Ok(())
     }

@@ -97,8 +97,14 @@ async fn error_from<T>(
     let connection = Connection::greet(pipe, Transport::Link, Role::Owner, DEADLINE).await.unwrap();
     read_hello::<HostHello>(&mut guest.0).await.unwrap();
     let (container, host_user) = (Container::default(), String::new());
-    let opened =
-        Opened { container, connection, spec: Default::default(), host_user, started: false };
+    let opened = Opened {
+        container,
+        connection,
+        spec: Default::default(),
+        provisions: Default::default(),
+        host_user,
+        started: false,
+    };
     let sandbox = Sandbox::holding(builder.context().unwrap(), opened);
 
     let playing = async {

@@ -14,6 +14,8 @@ pub enum Notice {
     Replaced(String),
     /// An image is being pulled.
     Pull(PullProgress),
+    /// A line of output from a project's build, or from one of its set-up commands.
+    Progress(String),
 }
 
 /// How far a pull has come.
@@ -33,7 +35,7 @@ pub struct PullProgress {
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = match self {
-            Self::Warning(text) | Self::Replaced(text) => text,
+            Self::Warning(text) | Self::Replaced(text) | Self::Progress(text) => text,
             Self::Pull(PullProgress { image, done_bytes, total_bytes, .. }) => {
                 &format!("pulling {image}: {} of {} MiB", done_bytes >> 20, total_bytes >> 20)
             }
@@ -54,7 +56,7 @@ impl Notifier {
     pub(crate) fn send(&self, notice: Notice) {
         match (&self.0, notice) {
             (Some(listener), notice) => listener(notice),
-            (None, notice @ Notice::Pull(_)) => tracing::debug!("{notice}"),
+            (None, notice @ (Notice::Pull(_) | Notice::Progress(_))) => tracing::debug!("{notice}"),
             (None, notice) => tracing::warn!("{notice}"),
         }
     }

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
-use crate::model::container::Container;
+use crate::model::container::{Container, Image, Labels};
+use crate::model::definition::Build;
 use crate::model::spec::{Limits, Spec};
 
 /// A container keeps its files while it does not run, and a stopped one starts again. Without
@@ -40,6 +41,11 @@ pub(crate) trait Resizing: Sync {
 /// Images are fetched ahead of a container. Without this, the engine pulls as it starts one.
 #[async_trait]
 pub(crate) trait Images: Sync {
+    /// Absent if the engine has no such image, or cannot tell.
+    async fn inspect(&self, _image: &str) -> Result<Option<Image>> {
+        Ok(None)
+    }
+
     async fn has_image(&self, image: &str, platform: Option<&str>) -> Result<bool>;
 
     /// Fetches the image, even if there is a copy.
@@ -67,6 +73,35 @@ pub(crate) struct Caveat {
     pub name: &'static str,
     pub detail: String,
     pub hint: &'static str,
+}
+
+/// An image can be built from a Dockerfile.
+#[async_trait]
+pub(crate) trait Building: Sync {
+    /// Tells the builder's output as progress. It has no deadline, and ends when it is dropped.
+    async fn build(&self, order: &BuildOrder<'_>, notifier: &Notifier) -> Result<()>;
+
+    /// The images that have all of these labels.
+    async fn list_images(&self, labels: &[(&str, &str)]) -> Result<Vec<BuiltImage>>;
+
+    /// Removes a tag, or an image that has none, unless a container needs it. Returns whether it did.
+    async fn remove_image(&self, image: &str) -> Result<bool>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BuildOrder<'a> {
+    pub build: &'a Build,
+    pub tag: &'a str,
+    pub labels: &'a Labels,
+    pub platform: Option<&'a str>,
+    /// Whether to fetch the base image even if there is a copy.
+    pub pull: bool,
+}
+
+pub(crate) struct BuiltImage {
+    pub id: String,
+    pub tags: Vec<String>,
+    pub labels: Labels,
 }
 
 /// A short text can be kept under a container's name, where it outlives the container and every

@@ -9,6 +9,7 @@
 
 mod abilities;
 mod archive;
+mod build;
 mod check;
 mod client;
 mod config;
@@ -274,6 +275,10 @@ impl Engine for Docker {
     }
 
     fn resizing(&self) -> Option<&dyn Resizing> {
+        Some(self)
+    }
+
+    fn building(&self) -> Option<&dyn super::Building> {
         Some(self)
     }
 

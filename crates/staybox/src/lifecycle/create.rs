@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use staybox_protocol::layout::{Mode, ServeArgs};
 
+use super::complete::{Reading, complete};
 use super::mounts::check_mounts;
+use super::remember;
 use super::start::{self, Boot};
 use super::stop;
 use super::target::{LOOK_AGAIN, Progress, Target};
@@ -27,8 +29,19 @@ pub(super) struct Order<'a> {
     pub fresh_image: bool,
 }
 
-/// If the container will not start, it is removed again.
+/// The same as [`create_completed`], for a recipe that has yet to be completed.
 pub(super) async fn create(target: &Target<'_>, order: Order<'_>) -> Result<Progress> {
+    let (context, mut recipe) = (target.context, order.recipe.clone());
+    let earlier = match recipe.spec.project.is_some() && !target.is_ephemeral() {
+        true => remember::recall(context).await?.map(|record| record.recipe.spec),
+        false => None,
+    };
+    let _image = complete(context, &mut recipe, Reading::After(earlier.as_ref())).await?;
+    create_completed(target, Order { recipe: &recipe, ..order }).await
+}
+
+/// If the container will not start, it is removed again.
+pub(super) async fn create_completed(target: &Target<'_>, order: Order<'_>) -> Result<Progress> {
     let context = target.context;
     let engine = context.engine.describe().await?;
     engine.architecture.as_deref().map(guest_binary::for_machine).transpose()?;

@@ -4,11 +4,13 @@ mod announce;
 mod steps;
 
 pub(crate) use self::announce::Previous;
+use super::caller::Caller;
 use super::context::{Context, host_user};
+use super::provision::{Provisions, provision};
 use super::reconcile::Reconciler;
-use super::remember;
 use super::replace::Reset;
 use super::target::Target;
+use super::{remember, remove};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::wait::Backoff;
 use crate::model::container::Container;
@@ -24,6 +26,7 @@ pub(crate) struct Opened {
     pub connection: Connection,
     /// What it is, with the flags that stuck to it.
     pub spec: Spec,
+    pub provisions: Provisions,
     pub host_user: String,
     /// Whether this open created or woke it.
     pub started: bool,
@@ -40,6 +43,18 @@ pub(crate) enum Intent {
 }
 
 pub(crate) async fn open(context: &Context, intent: Intent) -> Result<Opened> {
+    let mut opened = reach(context, intent).await?;
+    let Opened { container, connection, spec, host_user, .. } = &opened;
+    let directory = context.state.task(&container.name);
+    match provision(Caller { context, spec, host_user }, &directory, connection).await {
+        Ok(provisions) => opened.provisions = provisions,
+        Err(error) if context.settings.persistent => return Err(error),
+        Err(error) => return Err(error.after_cleanup(remove::ephemeral(context, container).await)),
+    }
+    Ok(opened)
+}
+
+async fn reach(context: &Context, intent: Intent) -> Result<Opened> {
     let target = match context.settings.persistent {
         true => Target::persistent(context),
         false => Target::ephemeral(context),
@@ -102,7 +117,14 @@ async fn by_link_alone(target: &Target<'_>, reconciler: Reconciler<'_>) -> Optio
     let (connection, memo) = link::connect_known(&target.directory, target.role, PROMPT).await?;
     let spec = reconciler.accept_without_engine(&memo.id, memo.recipe)?;
     let container = Container { id: memo.id, name: target.name.clone(), ..Container::default() };
-    Some(Opened { container, connection, spec, host_user: memo.host_user, started: false })
+    Some(Opened {
+        container,
+        connection,
+        spec,
+        provisions: Provisions::default(),
+        host_user: memo.host_user,
+        started: false,
+    })
 }
 
 async fn through_the_engine(
@@ -139,5 +161,12 @@ async fn through_the_engine(
     if let Some(previous) = previous {
         announce::if_replaced(context, &previous, &container).await;
     }
-    Ok(Opened { container, connection, spec: recipe.spec, host_user, started })
+    Ok(Opened {
+        container,
+        connection,
+        spec: recipe.spec,
+        provisions: Provisions::default(),
+        host_user,
+        started,
+    })
 }

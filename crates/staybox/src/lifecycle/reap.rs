@@ -52,6 +52,8 @@ pub struct ReapReport {
     pub removed: Vec<Reaped>,
     /// The others, among them any that the engine failed to remove.
     pub kept: Vec<Reaped>,
+    /// The built images that it removed, since no container used them. A dry run lists none.
+    pub images: Vec<String>,
 }
 
 /// One container in a [`ReapReport`].
@@ -128,6 +130,7 @@ pub(crate) async fn sweep(
         Some((removed, Reaped { name: it.container.name.clone(), profile, task, reason, failed }))
     });
     let judged = stream::iter(judged.collect::<Vec<_>>()).buffered(find::CONCURRENCY);
+    let is_automatic = spared.is_some();
     let mut report = ReapReport::default();
     for (removed, entry) in judged.collect::<Vec<_>>().await.into_iter().flatten() {
         if removed { &mut report.removed } else { &mut report.kept }.push(entry);
@@ -136,6 +139,9 @@ pub(crate) async fn sweep(
         let kept = report.kept.iter().map(|entry| &*entry.name);
         let spared = found.iter().filter(|it| Some(&*it.container.id) == spared);
         tidy_state(context, &kept.chain(spared.map(|it| &*it.container.name)).collect()).await?;
+        // Only the sweep that runs by itself spares the builder's cache.
+        let keep = if is_automatic { settings.retention } else { Duration::ZERO };
+        report.images = super::build::sweep(context, keep).await?;
     }
     Ok(report)
 }

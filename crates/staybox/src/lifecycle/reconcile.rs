@@ -1,7 +1,7 @@
 //! Deals with a sandbox that is not what is asked.
 
 use super::context::{Context, host_user};
-use super::{remember, stop, trial};
+use super::{image, remember, stop, trial};
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::model::foreign;
 use crate::model::instance::Instance;
@@ -50,6 +50,9 @@ impl Reconciler<'_> {
         let mut has = current_recipe(context, it).await?;
         let asked = recipe::asked(&context.settings, Some(&has));
         let mut differences = drift::differences(&has.spec, &asked.spec);
+        if !it.is_live() {
+            differences.extend(image::drift(context, it).await);
+        }
         let (limits, lasting): (Vec<_>, Vec<_>) =
             differences.iter().cloned().partition(Difference::is_limit);
 
@@ -84,6 +87,10 @@ impl Reconciler<'_> {
         let context = self.context;
         let try_out = async {
             trial::check(context, asked).await?;
+            if asked.project.is_some() {
+                // Only a reset may read the file.
+                return Ok(self.fix(asked));
+            }
             if let Some(images) = context.engine.images()
                 && !images.has_image(&asked.image, asked.platform.as_deref()).await?
             {

@@ -13,8 +13,10 @@
 
 use staybox_protocol::StopWhen;
 
+use super::build::Reservation;
+use super::complete::{Reading, complete};
 use super::context::Context;
-use super::create::{Order, create};
+use super::create::{Order, create_completed};
 use super::target::{LOOK_AGAIN, Progress, Target};
 use super::{find, remember, remove, stop, trial};
 use crate::base::error::Result;
@@ -50,19 +52,27 @@ pub(super) struct Replacement {
     /// The id of the container that was there when it began.
     old: Option<String>,
     must_purge: bool,
+    _image: Option<Reservation>,
 }
 
 impl Replacement {
     pub async fn check(
         context: &Context,
         old: Option<&Instance>,
-        recipe: Recipe,
+        mut recipe: Recipe,
         cause: Cause,
     ) -> Result<Self> {
         let Reset { purge, pull, .. } = cause.options();
-        let (spec, has) = (&recipe.spec, old.and_then(|old| remember::recipe_of(context, old)));
+        let has = old.and_then(|old| remember::recipe_of(context, old));
+        let reading = match cause {
+            Cause::Reset(_) => Reading::Reset { pull },
+            _ => Reading::After(has.as_ref().map(|it| &it.spec)),
+        };
+        let _image = complete(context, &mut recipe, reading).await?;
+        let spec = &recipe.spec;
         trial::check(context, spec).await?;
-        context.fetch_image(spec, pull).await?;
+        // A project's image has just been fetched, or built.
+        context.fetch_image(spec, pull && spec.project.is_none()).await?;
         let has = has.as_ref().map(|has| &has.spec);
         // Where there may be no room for two, the same spec is taken to work again.
         let is_proven = context.engine.renaming().is_none() && has == Some(spec) && !pull;
@@ -71,12 +81,18 @@ impl Replacement {
             let running = has.filter(|_| old.is_some_and(Instance::is_live));
             trial::run(context, spec, running, pull).await?;
         }
-        Ok(Self { cause, recipe, old: old.map(|it| it.container.id.clone()), must_purge: purge })
+        Ok(Self {
+            cause,
+            recipe,
+            old: old.map(|it| it.container.id.clone()),
+            must_purge: purge,
+            _image,
+        })
     }
 
     /// What is left of one that was killed after it had removed the old container.
     pub fn resume(Pending { recipe, purge }: Pending) -> Self {
-        Self { cause: Cause::Resumed, recipe, old: None, must_purge: purge }
+        Self { cause: Cause::Resumed, recipe, old: None, must_purge: purge, _image: None }
     }
 
     /// Whether this container, which holds the name, has yet to go. One that somebody else has
@@ -100,7 +116,7 @@ impl Replacement {
         let replaces = Some(Predecessor { id: old.container.id.clone(), keep });
         if old.record.is_none() && !self.must_purge {
             // A foreign one does not hold the name, so it can stay where it is.
-            let progress = create(target, self.order(replaces)).await?;
+            let progress = create_completed(target, self.order(replaces)).await?;
             if !keep && matches!(progress, Progress::Greeted(..)) {
                 stop::remove(engine, &old.container, false).await?;
             }
@@ -116,7 +132,7 @@ impl Replacement {
             // A running container can be renamed too, and someone may just have woken this one.
             match engine.refresh(&old.container).await?.map(|now| now.phase) {
                 Some(Phase::Running | Phase::Paused | Phase::Unsettled) => LOOK_AGAIN,
-                _ => create(target, self.order(replaces)).await,
+                _ => create_completed(target, self.order(replaces)).await,
             }
         };
         // Whoever sees an outgoing container deals with it, so the open does the rest.
@@ -146,7 +162,14 @@ impl Replacement {
             remove::leftovers(target.context, true).await?;
             self.must_purge = false;
         }
-        create(target, self.order(None)).await
+        if self.cause == Cause::Resumed {
+            // The project's variables were in no record.
+            let earlier = self.recipe.spec.clone();
+            let completed =
+                complete(target.context, &mut self.recipe, Reading::After(Some(&earlier)));
+            self._image = completed.await?;
+        }
+        create_completed(target, self.order(None)).await
     }
 
     fn order(&self, replaces: Option<Predecessor>) -> Order<'_> {

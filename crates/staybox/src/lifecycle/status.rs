@@ -9,6 +9,7 @@ use staybox_protocol::Activity;
 
 use crate::base::error::{Error, Result, printable};
 use crate::lifecycle::context::Context;
+use crate::lifecycle::mounts::is_gone;
 use crate::lifecycle::remember;
 use crate::lifecycle::{find, stop};
 use crate::model::container::{Container, Phase};
@@ -16,6 +17,7 @@ use crate::model::foreign;
 use crate::model::identity::Identity;
 use crate::model::instance::{Instance, Kind, State};
 use crate::model::spec::{Mount, Spec};
+use crate::rules::mounts::worth_showing;
 use crate::rules::open::decide;
 use crate::rules::reap::{Action, Ages, elapsed, verdict};
 use crate::transport::connection::Transport;
@@ -53,6 +55,12 @@ pub struct Status {
     pub user: Option<String>,
     /// Its mounts, each as `HOST:PATH[:ro]`.
     pub mounts: Vec<String>,
+    /// The sources of those mounts that no longer exist.
+    pub missing_sources: Vec<String>,
+    /// The project's file or folder that it was made from.
+    pub project: Option<String>,
+    /// How it has come to differ from its own settings: its image's tag was rebuilt, say.
+    pub drift: Vec<String>,
     /// Its limit on processors.
     pub cpus: Option<f64>,
     /// Its limit on memory.
@@ -147,6 +155,12 @@ async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
         ..Status::removed(&it.identity)
     };
     let recorded = it.record.as_ref().and(recipe);
+    let mounted = recorded.iter().flat_map(|it| worth_showing(&it.spec.mounts));
+    let gone: Vec<_> = mounted.filter(|it| is_gone(it)).map(|it| it.source.clone()).collect();
+    if !gone.is_empty() && context.engine.describe().await.is_ok_and(|it| it.local) {
+        status.missing_sources = gone;
+    }
+    status.drift.extend(super::image::drift(context, it).await.map(|it| it.to_string()));
     status.show_spec(
         recorded.map_or_else(|| foreign::spec(&it.container, &settings.spec, ""), |it| it.spec),
     );
@@ -179,6 +193,9 @@ impl Status {
             network: None,
             user: None,
             mounts: Vec::new(),
+            missing_sources: Vec::new(),
+            project: None,
+            drift: Vec::new(),
             cpus: None,
             memory_bytes: None,
             pids: None,
@@ -192,7 +209,8 @@ impl Status {
     }
 
     fn show_spec(&mut self, spec: Spec) {
-        self.mounts = spec.mounts.iter().map(Mount::to_flag).collect();
+        self.mounts = worth_showing(&spec.mounts).map(Mount::to_flag).collect();
+        self.project = spec.project.map(|it| it.path);
         (self.image, self.network, self.user) = (Some(spec.image), Some(spec.network), spec.user);
         self.cpus = spec.limits.millicpus.map(|milli| milli as f64 / 1000.0);
         (self.memory_bytes, self.pids) = (spec.limits.memory_bytes, spec.limits.pids);

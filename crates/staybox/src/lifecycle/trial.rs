@@ -6,7 +6,7 @@
 use staybox_protocol::{FileAction, FileRequest, Request};
 
 use super::context::Context;
-use super::create::{Order, create};
+use super::create::{Order, create_completed};
 use super::mounts::check_mounts;
 use super::remove;
 use super::target::{Progress, Target};
@@ -49,7 +49,7 @@ pub(super) async fn run(
 }
 
 async fn start_and_ask(target: &Target<'_>, order: Order<'_>) -> Result<()> {
-    let connection = match create(target, order).await? {
+    let connection = match create_completed(target, order).await? {
         Progress::Greeted(_, connection) => connection,
         Progress::LookAgain(reason) => {
             let stopped = || Error::new(ErrorKind::Lost, "a trial sandbox stopped as it started");

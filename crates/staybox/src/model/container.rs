@@ -16,6 +16,8 @@ pub(crate) struct Container {
     pub name: String,
     pub labels: Labels,
     pub image: String,
+    /// What that name meant when it was made, where the engine tells.
+    pub image_id: Option<String>,
     pub phase: Phase,
     /// Absent if zero or unreadable, as are the other times.
     pub created: Option<Timestamp>,
@@ -87,4 +89,14 @@ pub(crate) const ENGINE_WENT_DOWN: i32 = 255;
 pub(crate) struct Workspace {
     pub name: String,
     pub labels: Labels,
+}
+
+/// What an engine tells of an image.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Image {
+    /// As in [`Container::image_id`].
+    pub id: String,
+    pub labels: Labels,
+    pub variables: BTreeMap<String, String>,
+    pub entrypoint: Vec<String>,
 }

@@ -1,8 +1,12 @@
 //! What a container is made from. It is recorded in a label, so its JSON is a stored format:
 //! a new field needs a default, and no field changes its meaning.
 
+pub(crate) mod project;
+
 use serde::{Deserialize, Serialize};
 use staybox_protocol::layout::{ServeArgs, WORKSPACE};
+
+use self::project::{Project, Variables};
 
 /// The image name that stands for the host's own `/usr`.
 pub(crate) const HOST_IMAGE: &str = "host";
@@ -39,6 +43,12 @@ pub(crate) struct Spec {
     pub on_start: Option<String>,
     /// As `platform::normalize` spells it. The engine's default if absent.
     pub platform: Option<String>,
+    /// It goes with `image`, which it decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Project>,
+    /// The project's, over the image's. An engine puts them in the container's configuration.
+    #[serde(skip)]
+    pub variables: Variables,
 }
 
 impl Spec {
@@ -106,11 +116,40 @@ pub(crate) struct Mount {
     /// An absolute path in the sandbox, without a trailing slash.
     pub target: String,
     pub read_only: bool,
-    /// A read-only convenience that nobody asked for, so its coming or going is no drift.
+    /// The user did not ask for it, so its coming or going is no drift.
     pub incidental: bool,
+    #[serde(skip_serializing_if = "MountOrigin::is_default")]
+    pub origin: MountOrigin,
     /// The symlinks through which `source` was named. Empty once the settings have been checked.
     #[serde(skip)]
     pub links: Vec<std::path::PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum MountOrigin {
+    /// The project, by `--here`.
+    Here,
+    /// A project's file.
+    File,
+    /// It follows from another mount.
+    Derived,
+    /// It covers one of staybox's own paths.
+    Guard,
+    #[default]
+    #[serde(other)]
+    User,
+}
+
+impl MountOrigin {
+    /// Whether the settings gave it. The others are chosen anew for each container.
+    pub fn is_asked_for(self) -> bool {
+        matches!(self, Self::User | Self::Here)
+    }
+
+    fn is_default(&self) -> bool {
+        *self == Self::User
+    }
 }
 
 impl Mount {

@@ -17,26 +17,29 @@ pub(crate) fn asked(spec: &Spec, flagged: &BTreeSet<Field>, earlier: Option<&Rec
     let Some(Recipe { spec: was, sticky, .. }) = earlier else { return asked };
     for &field in sticky.difference(flagged) {
         asked.sticky.insert(field);
-        let spec = &mut asked.spec;
-        match field {
-            Field::Image => spec.image.clone_from(&was.image),
-            Field::Mounts => spec.mounts.clone_from(&was.mounts),
-            Field::Network => spec.network.clone_from(&was.network),
-            Field::User => spec.user.clone_from(&was.user),
-            Field::Cpus => spec.limits.millicpus = was.limits.millicpus,
-            Field::Memory => spec.limits.memory_bytes = was.limits.memory_bytes,
-            Field::Pids => spec.limits.pids = was.limits.pids,
-            Field::Runtime => spec.runtime.clone_from(&was.runtime),
-            Field::Gpus => spec.gpus.clone_from(&was.gpus),
-            Field::Workdir => spec.workdir.clone_from(&was.workdir),
-            Field::Login => spec.login = was.login,
-            Field::Sudo => spec.sudo = was.sudo,
-            Field::ShmSize => spec.shm_bytes = was.shm_bytes,
-            Field::OnStart => spec.on_start.clone_from(&was.on_start),
-            Field::Platform => spec.platform.clone_from(&was.platform),
-        }
+        copy(field, &mut asked.spec, was);
     }
     asked
+}
+
+pub(super) fn copy(field: Field, spec: &mut Spec, was: &Spec) {
+    match field {
+        Field::Image => (spec.image, spec.project) = (was.image.clone(), was.project.clone()),
+        Field::Mounts => spec.mounts.clone_from(&was.mounts),
+        Field::Network => spec.network.clone_from(&was.network),
+        Field::User => spec.user.clone_from(&was.user),
+        Field::Cpus => spec.limits.millicpus = was.limits.millicpus,
+        Field::Memory => spec.limits.memory_bytes = was.limits.memory_bytes,
+        Field::Pids => spec.limits.pids = was.limits.pids,
+        Field::Runtime => spec.runtime.clone_from(&was.runtime),
+        Field::Gpus => spec.gpus.clone_from(&was.gpus),
+        Field::Workdir => spec.workdir.clone_from(&was.workdir),
+        Field::Login => spec.login = was.login,
+        Field::Sudo => spec.sudo = was.sudo,
+        Field::ShmSize => spec.shm_bytes = was.shm_bytes,
+        Field::OnStart => spec.on_start.clone_from(&was.on_start),
+        Field::Platform => spec.platform.clone_from(&was.platform),
+    }
 }
 
 /// One way in which a sandbox is not what is asked.
@@ -50,6 +53,12 @@ pub(crate) struct Difference {
 }
 
 impl Difference {
+    /// The image's name has come to mean another image. No flag asked for that.
+    pub fn rebuilt(image: &str) -> Self {
+        let text = format!("the image {image} has changed since it was made");
+        Self { field: None, looser: false, text }
+    }
+
     pub fn is_limit(&self) -> bool {
         matches!(self.field, Some(Field::Cpus | Field::Memory | Field::Pids))
     }
@@ -75,13 +84,20 @@ pub(crate) fn differences(has: &Spec, asked: &Spec) -> Vec<Difference> {
         Field::Sudo => has.sudo,
         _ => false,
     };
+    let [made_from, asked_from] = [has, asked].map(|it| it.project.as_ref().map(|it| &it.path));
     let is_no_drift = |field| match field {
         Field::Login => true,
+        Field::Image => made_from != asked_from,
         // The sandbox is older than the default.
         Field::ShmSize => has.shm_bytes.is_none() && asked.shm_bytes == Some(DEFAULT_SHM_BYTES),
         _ => false,
     };
     let mut found = mount_differences(&has.mounts, &asked.mounts);
+    if made_from != asked_from {
+        let [has, asked] = [made_from.unwrap_or(&has.image), asked_from.unwrap_or(&asked.image)];
+        let text = format!("it is made from {has}, not {asked}");
+        found.push(Difference { field: Some(Field::Image), looser: false, text });
+    }
     for field in flags::SINGLE_VALUED {
         let (has, asked) = (flags::value(has, field), flags::value(asked, field));
         if has != asked && !is_no_drift(field) {

@@ -1,6 +1,6 @@
 //! What a caller asks of a task, given what earlier callers left with it.
 
-use super::drift;
+use super::{drift, here, project};
 use crate::model::recipe::Recipe;
 use crate::model::spec::{Field, Spec};
 use crate::settings::Settings;
@@ -11,10 +11,16 @@ pub(crate) fn asked(settings: &Settings, earlier: Option<&Recipe>) -> Recipe {
         // A caller that names none does not cut short what another gave.
         retention = retention.max(earlier.and_then(|it| it.retention_seconds).unwrap_or(0));
     }
-    Recipe {
-        retention_seconds: Some(retention),
-        ..drift::asked(&settings.spec, &settings.flagged, earlier)
+    let mut asked = drift::asked(&settings.spec, &here::flagged(settings, earlier), earlier);
+    here::mark(&mut asked.spec.mounts, &settings.spec.mounts);
+    if let Some(earlier) = earlier {
+        here::mark(&mut asked.spec.mounts, &earlier.spec.mounts);
+        project::keep_decisions(&mut asked, &earlier.spec);
     }
+    if let Some(project) = asked.spec.project.as_mut().filter(|_| !settings.from_skip.is_empty()) {
+        project.skip = settings.from_skip.iter().cloned().collect();
+    }
+    Recipe { retention_seconds: Some(retention), ..asked }
 }
 
 /// The same for a new container, which takes its creator's user if nothing else names one.
@@ -22,6 +28,7 @@ pub(crate) fn to_create(settings: &Settings, earlier: Option<&Recipe>) -> Recipe
     let mut recipe = asked(settings, earlier);
     if settings.command_user.is_some()
         && recipe.spec.user.is_none()
+        && recipe.spec.project.is_none()
         && recipe.sticky.insert(Field::User)
     {
         recipe.spec.user.clone_from(&settings.command_user);
@@ -30,7 +37,8 @@ pub(crate) fn to_create(settings: &Settings, earlier: Option<&Recipe>) -> Recipe
 }
 
 /// What a container is, once it has taken on the parts of `asked` that need no engine.
-pub(crate) fn in_force(has: Recipe, asked: Recipe) -> Recipe {
+pub(crate) fn in_force(mut has: Recipe, asked: Recipe) -> Recipe {
+    here::mark(&mut has.spec.mounts, &asked.spec.mounts);
     Recipe { spec: Spec { login: asked.spec.login, ..has.spec }, ..asked }
 }
 

@@ -12,6 +12,7 @@ pub(super) struct Draft {
     pub env: BTreeMap<String, String>,
     pub forward_env: Vec<String>,
     pub hermes: bool,
+    pub from: Option<String>,
     pub terminal: Terminal,
 }
 

@@ -65,6 +65,11 @@ pub(super) fn masked(kind: &Kind, mut value: Value) -> Value {
 pub(super) fn for_toml(kind: &Kind, text: &str, host: &Host) -> Checked<Value> {
     match (kind, typed(kind, &text.into())?) {
         (Kind::Mounts(_), mounts) => anchor_mounts(&mounts, host, |it| it.starts_with('~')),
+        (Kind::Project(_), Value::String(path))
+            if !value::is_none(&path) && !path.starts_with('~') =>
+        {
+            Ok(absolute(&path, host)?.into())
+        }
         (_, Value::Number(_)) if text.trim().parse::<f64>().is_err() => Ok(text.trim().into()),
         (_, value) => Ok(value),
     }

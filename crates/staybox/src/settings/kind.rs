@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::draft::Draft;
 use super::host::Host;
 use super::problem::{Checked, Problem, closest, quoted};
-use super::{mount, value};
+use super::{from, mount, value};
 use crate::model::identity::MAX_NAME_BYTES;
 use crate::model::spec::Mount;
 
@@ -50,6 +50,8 @@ pub(super) enum Kind {
     /// A size limit in which a bare number is of megabytes.
     Megabytes(Store<Option<u64>>),
     Folder(Store<PathBuf>),
+    /// A project's file or folder, or `none`.
+    Project(Store<Option<String>>),
     DockerVolumes(Translate),
     DockerArguments(Translate),
 }
@@ -85,6 +87,10 @@ impl Kind {
             Self::Variables(store) => store(draft, variables(given)?),
             Self::Megabytes(store) => store(draft, megabytes(&text()?)?),
             Self::Folder(store) => store(draft, host.absolute(word(&text()?)?.as_ref(), base)?),
+            Self::Project(store) => {
+                let path = optional(&text()?, "none")?;
+                store(draft, path.map(|path| from::named(&path, host, base)).transpose()?);
+            }
             Self::DockerVolumes(translate) | Self::DockerArguments(translate) => {
                 translate(draft, &list()?, host)?;
             }
@@ -158,7 +164,7 @@ fn size(text: &str) -> Checked<u64> {
     }
 }
 
-fn size_limit(text: &str) -> Checked<Option<u64>> {
+pub(super) fn size_limit(text: &str) -> Checked<Option<u64>> {
     limit(text, value::size)?.map(|_| size(text)).transpose()
 }
 

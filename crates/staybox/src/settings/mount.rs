@@ -88,7 +88,7 @@ pub(super) fn of_host_path(source: &str, host: &Host, base: Option<&Path>) -> Ch
 }
 
 /// The real places of the symlinks that are followed on the way to `path`.
-fn links_in(path: &Path) -> Vec<PathBuf> {
+pub(crate) fn links_in(path: &Path) -> Vec<PathBuf> {
     let (mut links, mut paths) = (Vec::new(), vec![path.to_owned()]);
     while let Some(path) = paths.pop() {
         for step in path.ancestors() {

@@ -1,16 +1,17 @@
 //! Makes the settings: the merged sources, and the arguments that are no keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use super::config_file::ConfigFile;
 use super::draft::Draft;
-use super::entry::Origin;
+use super::entry::{Entry, Origin};
 use super::here::Here;
 use super::sources::Sources;
-use super::{Arguments, Host, Settings, Variable, env_file, kind, mount};
+use super::{Arguments, Host, Settings, Variable, env_file, kind, mount, table};
 use crate::base::error::Result;
+use crate::model::spec::project::Project;
 use crate::model::spec::{Field, HOST_USER, Mount};
 
 pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
@@ -19,16 +20,27 @@ pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
     let draft = sources.merge(host)?;
     let env = command_variables(&draft, arguments, &sources, host)?;
     let flags = || sources.entries.iter().filter(|entry| entry.origin == Origin::Flag);
+    let is_flag = |name: &str| flags().any(|entry| entry.key.name == name);
+    let chosen = sources.entries.iter().filter(|entry| entry.origin != Origin::Default);
+    let key_of = |entry: &Entry| entry.key.replaces.and_then(table::find).unwrap_or(entry.key);
     let mut settings = Settings {
         env,
         flagged: flags().filter_map(|entry| entry.key.field).collect(),
         login_name: sources.login_name.clone(),
         lifetime_is_default: sources.is_default("lifetime_seconds"),
         retention_is_default: sources.is_default("retention_seconds"),
+        configured: chosen.filter_map(|entry| key_of(entry).field).collect(),
+        home_directory: host.home(),
+        config_file: places.config_file,
         state_directory: places.state_directory,
         data_directory: places.data_directory,
         ..draft.settings
     };
+    settings.spec.project = draft.from.map(|path| Project {
+        path,
+        has_own_image: is_flag("image"),
+        ..Project::default()
+    });
     if sources.winner("timeout_seconds").is_none() {
         settings.timeout = arguments.default_timeout;
     }
@@ -40,9 +52,10 @@ pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
     }
     if arguments.here {
         let here = Here::find(host).map_err(|it| it.at("--here"))?;
-        if !flags().any(|entry| entry.key.name == "task") {
+        if !is_flag("task") {
             settings.identity.task = here.task;
         }
+        settings.implied = &BTreeSet::from([Field::Mounts, Field::User]) - &settings.flagged;
         if settings.flagged.insert(Field::User) {
             settings.spec.user = Some(HOST_USER.to_owned());
         }

@@ -47,6 +47,13 @@ pub(super) static KEYS: &[Key] = &[
         .flag("--image")
         .sticks(Field::Image)
         .about("The image. `host` is the host's own `/usr`, read-only."),
+    key("from", Project(|it, path| it.from = path)).flag("--from").sticks(Field::Image).about(
+        "A Dockerfile, a Compose file, a `devcontainer.json`, or a folder that holds one, to \
+         make the sandbox from.",
+    ),
+    key("from_skip", List(|it, keys| it.settings.from_skip = keys))
+        .flag("--from-skip")
+        .about("Keys of that file to go on without."),
     key("platform", Parsed(platform::parse, |it, name| it.settings.spec.platform = name))
         .flag("--platform")
         .sticks(Field::Platform)

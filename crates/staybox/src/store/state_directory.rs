@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use staybox_protocol::layout::MOUNTED_GUEST_NAME;
 
 use super::files::{Durability, make_private, replace};
+use super::locks::LockFile;
 use crate::base::wait::Backoff;
 use crate::model::identity::{Identity, short_hash};
 use crate::model::recipe::Recipe;
@@ -57,6 +58,10 @@ impl Memo {
 pub(crate) struct EngineDirectory(PathBuf);
 
 impl EngineDirectory {
+    pub fn build_lock(&self, inputs: &str) -> LockFile {
+        LockFile(self.0.join(format!("build-{inputs}")))
+    }
+
     pub fn new(state_directory: &Path, engine_address: &str) -> Self {
         Self(state_directory.join(format!("engine-{}", short_hash(&[engine_address], 4))))
     }

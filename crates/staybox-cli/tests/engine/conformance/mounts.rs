@@ -6,7 +6,8 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use crate::support::*;
 
 fn assert_refused(fx: &Fixture, flag: &str) {
-    let error = fx.staybox(["run", flag, "true"]).refuses();
+    let folder = fx.write("project/README", "").with_file_name("");
+    let error = fx.staybox(["run", flag, "true"]).current_dir(folder).refuses();
     assert!(error.contains("staybox cp"), "{error}");
     assert_eq!(fx.containers().len(), 0);
 }

@@ -76,7 +76,9 @@ fn a_namespace_without_the_role_is_named_with_the_fix() {
 fn what_needs_this_machine_is_refused_before_anything_is_made() {
     let fixture = Fixture::new();
     assert_refused(&fixture, &["--mount", ".:/data"], &["staybox cp"]);
-    assert_refused(&fixture, &["--here"], &["staybox cp"]);
+    fixture.write("app/Dockerfile", "FROM scratch");
+    assert!(fixture.here("app", "true").refuses().contains("staybox cp"));
+    assert_refused(&fixture, &["--from", "app"], &["cannot build", "--image"]);
     assert_refused(&fixture, &["--image", "host"], &["`host` image"]);
     assert_refused(&fixture, &["--network", "backend"], &["`backend`"]);
     assert_eq!(fixture.workspaces(), [""; 0]);

@@ -12,7 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::guest_binary;
 use crate::base::notice::Notifier;
 use crate::engine::{Engine, Images, Notes, Pausing, Renaming, Resizing, Sleeping};
-use crate::model::container::{Container, Phase};
+use crate::model::container::{Container, Image, Phase};
 use crate::model::labels::NOTE;
 use crate::model::spec::{HOST_IMAGE, Limits};
 
@@ -97,6 +97,13 @@ impl Resizing for Docker {
 
 #[async_trait]
 impl Images for Docker {
+    async fn inspect(&self, image: &str) -> Result<Option<Image>> {
+        if image == HOST_IMAGE {
+            return Ok(None);
+        }
+        Ok(self.inspect_image(image).await?.map(Into::into))
+    }
+
     async fn has_image(&self, image: &str, platform: Option<&str>) -> Result<bool> {
         if image == HOST_IMAGE {
             // It is made on demand, with no registry.

@@ -56,6 +56,10 @@ impl Client {
         Self { endpoint, address, deadline, session: OnceCell::new(), spare: Mutex::new(None) }
     }
 
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
     pub fn address(&self) -> &str {
         &self.address
     }

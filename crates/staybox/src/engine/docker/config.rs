@@ -55,6 +55,7 @@ pub(super) fn container(
         "Entrypoint": [""],
         "Cmd": command(blueprint, image),
         "User": "0:0",
+        "Env": Vec::from_iter(spec.variables.0.iter().map(|(name, it)| format!("{name}={it}"))),
         "UnsetEnv": unset,
         "WorkingDir": (spec.workdir.as_deref() != Some(IMAGE_WORKDIR)).then_some(WORKSPACE),
         "StopSignal": "SIGTERM",
@@ -88,7 +89,7 @@ fn command(blueprint: &Blueprint<'_>, image: &observe::Config) -> Vec<String> {
     let serve = ServeArgs {
         user: blueprint.serve.user.clone().or(image_user),
         grace_seconds: Some(GRACE_SECONDS),
-        image_sets_home: image.sets("HOME"),
+        image_sets_home: image.sets("HOME") || blueprint.spec.variables.0.contains_key("HOME"),
         ..blueprint.serve.clone()
     };
     std::iter::once(guest).chain(serve.to_args()).collect()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use super::host_image;
 use super::info::Facts;
 use super::state::{State, phase, timestamp};
-use crate::model::container::{Container, Details, Labels, Workspace};
+use crate::model::container::{self, Container, Details, Labels, Workspace};
 use crate::model::spec::{Limits, Mount};
 
 /// The period, in microseconds, that the kernel applies to a quota that names none.
@@ -27,6 +27,8 @@ pub(super) struct Summary {
     #[serde(deserialize_with = "nullable")]
     names: Vec<String>,
     image: String,
+    #[serde(rename = "ImageID")]
+    image_id: String,
     #[serde(deserialize_with = "nullable")]
     labels: Labels,
     created: i64,
@@ -40,6 +42,8 @@ pub(super) struct Summary {
 pub(super) struct Inspection {
     id: String,
     name: String,
+    /// Its id.
+    image: String,
     created: Option<String>,
     #[serde(deserialize_with = "nullable")]
     state: State,
@@ -65,6 +69,8 @@ pub(super) struct Config {
     pub user: String,
     #[serde(deserialize_with = "nullable")]
     env: Vec<String>,
+    #[serde(deserialize_with = "nullable")]
+    entrypoint: Vec<String>,
 }
 
 impl Config {
@@ -76,6 +82,7 @@ impl Config {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub(super) struct Image {
+    id: String,
     #[serde(deserialize_with = "nullable")]
     pub config: Config,
     #[serde(deserialize_with = "nullable")]
@@ -122,6 +129,23 @@ struct Volume {
     labels: Labels,
 }
 
+/// Podman leaves out the algorithm in some replies.
+fn image_id(id: &str) -> Option<String> {
+    Some(id.trim_start_matches("sha256:").to_owned()).filter(|id| !id.is_empty())
+}
+
+impl From<Image> for container::Image {
+    fn from(Image { id, config, .. }: Image) -> Self {
+        let pairs = config.env.iter().filter_map(|pair| pair.split_once('='));
+        Self {
+            id: image_id(&id).unwrap_or_default(),
+            variables: pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            labels: config.labels,
+            entrypoint: config.entrypoint,
+        }
+    }
+}
+
 impl From<Summary> for Container {
     fn from(summary: Summary) -> Self {
         let code = summary.status.strip_prefix("Exited (").and_then(|rest| rest.split_once(')'));
@@ -132,6 +156,7 @@ impl From<Summary> for Container {
             name: names.find(|name| !name.contains('/')).unwrap_or_default().to_owned(),
             labels: summary.labels,
             image: host_image::display_name(summary.image),
+            image_id: image_id(&summary.image_id),
             phase: phase(&summary.state, code.and_then(|(code, _)| code.parse().ok())),
             created: Timestamp::from_second(summary.created).ok().filter(|_| summary.created > 0),
             details: None,
@@ -147,7 +172,8 @@ impl Inspection {
     }
 
     pub fn read(self, facts: Option<&Facts>) -> Container {
-        let Self { id, name, created, state, config, host_config, mounts, process_label } = self;
+        let Self { id, name, image, created, state, config, host_config, mounts, process_label } =
+            self;
         let is_labelled = !process_label.is_empty() && !host_config.privileged;
         let link_obstacle =
             facts.and_then(|it| it.link_obstacle(host_config.runtime.as_deref(), is_labelled));
@@ -161,6 +187,7 @@ impl Inspection {
             name: name.trim_start_matches('/').to_owned(),
             labels: config.labels,
             image: host_image::display_name(config.image),
+            image_id: image_id(&image),
             phase: state.phase(),
             created: timestamp(created.as_deref()),
             details: Some(Details {

@@ -86,6 +86,12 @@ pub(super) fn pod(
     if spec.workdir.as_deref() != Some(layout::IMAGE_WORKDIR) {
         sandbox["workingDir"] = json!(layout::WORKSPACE);
     }
+    if !spec.variables.0.is_empty() {
+        let variables = spec.variables.0.iter();
+        let pair =
+            |(name, it): (_, &String)| json!({ "name": name, "value": it.replace('$', "$$") });
+        sandbox["env"] = variables.map(pair).collect();
+    }
     sandbox["volumeMounts"] = json!(mounts);
     sandbox["securityContext"]["runAsUser"] = json!(0);
     sandbox["securityContext"]["runAsGroup"] = json!(0);

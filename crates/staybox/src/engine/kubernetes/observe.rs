@@ -25,6 +25,7 @@ pub(super) fn container(pod: &Pod) -> Container {
         ..Details::default()
     };
     Container {
+        image_id: None,
         id: pod.uid().unwrap_or_default(),
         name: pod.name_any(),
         labels,

@@ -75,6 +75,7 @@ impl World {
         }
         self.created += 1;
         let seen = Container {
+            image_id: None,
             id: format!("id-{}", self.created),
             name: blueprint.name.to_owned(),
             labels: blueprint.labels.clone(),

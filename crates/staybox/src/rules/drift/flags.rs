@@ -4,7 +4,7 @@ use staybox_protocol::layout::WORKSPACE;
 
 use crate::base::error::printable;
 use crate::model::foreign;
-use crate::model::spec::{Field, Mount, Spec};
+use crate::model::spec::{Field, Mount, MountOrigin, Spec};
 use crate::settings::Settings;
 
 pub(super) const SINGLE_VALUED: [Field; 14] = [
@@ -99,8 +99,20 @@ pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> 
             words.push(flag(name, value));
         }
     }
-    for &field in &settings.flagged {
-        let asked_mounts = settings.spec.mounts.iter().filter(|mount| !mount.incidental);
+    let Spec { mounts, project, .. } = &settings.spec;
+    words.extend(
+        mounts.iter().any(|it| it.origin == MountOrigin::Here).then(|| "--here".to_owned()),
+    );
+    for &field in settings.flagged.difference(&settings.implied) {
+        if let Some(project) = project.as_ref().filter(|_| field == Field::Image) {
+            words.push(flag("from", &project.path));
+            words.extend(was_given("from_skip").map(|(_, keys)| flag("from-skip", keys)));
+            if !project.has_own_image {
+                continue;
+            }
+        }
+        let asked_mounts =
+            mounts.iter().filter(|it| !it.incidental && it.origin == MountOrigin::User);
         let values = match field {
             Field::Mounts => asked_mounts.map(Mount::to_flag).collect(),
             _ => vec![value(&settings.spec, field).unwrap_or_else(|| nothing(field).to_owned())],

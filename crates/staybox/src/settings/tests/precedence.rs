@@ -16,6 +16,8 @@ const SAMPLES: &[Sample] = &[
     ("engine", "podman", "'podman'", |it| it.engine.as_deref() == Some("podman")),
     ("transport", "bridge", "'bridge'", |it| it.bridge_only),
     ("image", "node:22", "'node:22'", |it| it.spec.image == "node:22"),
+    ("from", "/app", "'/app'", |it| it.spec.project.as_ref().is_some_and(|it| it.path == "/app")),
+    ("from_skip", "a,b", "['a', 'b']", |it| it.from_skip == ["a", "b"]),
     ("platform", "amd64", "'x86_64'", |it| it.spec.platform.as_deref() == Some("linux/amd64")),
     ("persist_across_processes", "false", "false", |it| !it.persistent),
     ("orphan_reaper", "false", "false", |it| !it.orphan_reaper),

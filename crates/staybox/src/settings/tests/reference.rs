@@ -12,7 +12,7 @@ fn type_name(kind: &Kind) -> &'static str {
     match kind {
         Kind::Name(_) => "name",
         Kind::Word(_) | Kind::Optional(..) | Kind::Choice(..) | Kind::Folder(_) => "text",
-        Kind::Parsed(..) => "text",
+        Kind::Parsed(..) | Kind::Project(_) => "text",
         Kind::Boolean(_) => "boolean",
         Kind::Duration(_) | Kind::Timer(_) => "duration",
         Kind::Size(_) | Kind::SizeLimit(_) => "size",

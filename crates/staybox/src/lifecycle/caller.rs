@@ -1,11 +1,11 @@
-//! What a handle adds to its commands and file operations: a login, and the caller's own account.
+//! What is added to a caller's commands and file operations: a login, and their own account.
 
 use std::borrow::Cow;
 
 use rustix::fs::Mode;
-use staybox_protocol::{Caller, HostAccount, JobRequest, Request};
+use staybox_protocol::{self as wire, HostAccount, JobRequest, Request};
 
-use super::sandbox::Sandbox;
+use super::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::model::spec::{HOST_USER, Spec};
 
@@ -13,13 +13,18 @@ use crate::model::spec::{HOST_USER, Spec};
 const KNOWS_CALLERS: u16 = 2;
 const RESTART: &str = "`staybox stop` it, and the next command wakes it with this release's guest";
 
-impl Sandbox {
+/// Whoever has opened a sandbox.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller<'a> {
+    pub context: &'a Context,
+    pub spec: &'a Spec,
+    /// Their ids in it.
+    pub host_user: &'a str,
+}
+
+impl Caller<'_> {
     /// The request as it is sent to a guest of this version.
-    pub(super) fn for_guest<'a>(
-        &self,
-        request: &'a Request,
-        version: u16,
-    ) -> Result<Cow<'a, Request>> {
+    pub fn for_guest<'a>(&self, request: &'a Request, version: u16) -> Result<Cow<'a, Request>> {
         let (user, is_command) = match request {
             Request::Run(command)
             | Request::Job(
@@ -28,22 +33,22 @@ impl Sandbox {
             Request::File(file) => (&file.user, false),
             _ => return Ok(Cow::Borrowed(request)),
         };
-        let spec = self.spec();
+        let spec = self.spec;
         if version < KNOWS_CALLERS {
-            self.do_without(&spec, is_command)?;
+            self.do_without(spec, is_command)?;
             return Ok(Cow::Borrowed(request));
         }
         let is_host_user = match user {
-            Some(user) => *user == self.resolve_user(HOST_USER),
+            Some(user) => *user == self.host_user,
             None => spec.user.as_deref() == Some(HOST_USER),
         };
         let account = is_host_user.then(|| HostAccount {
-            name: self.settings().login_name.clone(),
+            name: self.context.settings.login_name.clone(),
             umask: umask(),
             groups: groups(),
         });
-        Ok(match (Caller { login: spec.login && is_command, account }) {
-            caller if caller == Caller::default() => Cow::Borrowed(request),
+        Ok(match (wire::Caller { login: spec.login && is_command, account }) {
+            caller if caller == wire::Caller::default() => Cow::Borrowed(request),
             caller => Cow::Owned(Request::For(caller, request.clone().into())),
         })
     }
@@ -55,10 +60,10 @@ impl Sandbox {
             return Err(Error::new(ErrorKind::Unsupported, lacks("workdir")).with_hint(RESTART));
         }
         // Where `login` is only the default, the sandbox goes on as it did.
-        let login = spec.login && self.settings().foreign.is_none();
+        let login = spec.login && self.context.settings.foreign.is_none();
         let asked = [("login", login), ("sudo", spec.sudo), ("on_start", spec.on_start.is_some())];
         if let Some((key, _)) = asked.into_iter().find(|&(_, on)| on && is_command) {
-            self.notifier().warn(format!("{}; {RESTART}", lacks(key)));
+            self.context.notifier.warn(format!("{}; {RESTART}", lacks(key)));
         }
         Ok(())
     }

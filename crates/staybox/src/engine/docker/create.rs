@@ -128,7 +128,7 @@ impl Docker {
     /// gVisor hides a `/tmp` that is empty at a start behind one in memory.
     async fn keep_tmp(&self, container: &Container) -> Result<()> {
         let mut archive = Archive::new();
-        archive.file(".staybox", 0o644, b"");
+        archive.file(".keep", 0o644, b"");
         let request = Request::put(format!("/containers/{}/archive", escape(&container.id)));
         // A refusal means that there is no such folder, or that it cannot be written to anyway.
         self.client.call(request.query("path", "/tmp").tar(archive.finish()?)).await.map(drop)

@@ -55,7 +55,11 @@ fn execute(command: Command) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
-        .map_err(|error| Failure::new("cannot start the event loop").caused_by(error))?;
+        .map_err(|error| {
+            Failure::new("cannot start the event loop")
+                .caused_by(error)
+                .with_hint("it needs a few file descriptors: see `ulimit -n`")
+        })?;
     let status = runtime.block_on(async {
         let status = command.run().await.unwrap_or_else(Failure::report);
         wait_for_cleanup().await;

@@ -20,7 +20,8 @@ pub struct Guest {
     pub census: Census,
     pub launcher: &'static Launcher,
     pub jobs: Jobs,
-    pub hosts: Hosts,
+    /// Absent if the file is the host's.
+    pub hosts: Option<Hosts>,
     pub link: Link,
 }
 
@@ -42,7 +43,7 @@ impl Guest {
             census: Census { helpers, placeholder },
             launcher,
             jobs: Jobs::new(launcher, activity),
-            hosts: Hosts::restore(),
+            hosts: args.owns_hosts.then(Hosts::restore),
             link: Link::default(),
         })
     }

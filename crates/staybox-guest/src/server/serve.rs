@@ -10,6 +10,7 @@ use tokio::task::{LocalSet, spawn_local};
 
 use super::guest::Guest;
 use super::{connection, start};
+use crate::lifetime::hosts::Hosts;
 use crate::lifetime::{shutdown, sleep};
 use crate::services::sudo;
 use crate::sys::procfs::Process;
@@ -45,7 +46,7 @@ pub fn run(args: &ServeArgs, bridge: UnixListener, placeholder: Option<Process>)
         spawn_local(tidy_after_bursts(guest));
         guest.activity.stopping().await;
         shutdown::run(guest.activity, &guest.census, shutdown::grace(args)).await;
-        guest.hosts.save();
+        guest.hosts.iter().for_each(Hosts::save);
         Ok(())
     });
     // The process is about to exit, which is all the clean-up that its tasks need.
@@ -71,7 +72,7 @@ async fn tidy_after_bursts(guest: &Guest) {
         guest.activity.requests.next_zero().await;
         tokio::time::sleep(QUIET).await;
         // Also now, in case the sandbox does not stop in order.
-        guest.hosts.save();
+        guest.hosts.iter().for_each(Hosts::save);
         guest.helpers.retire_spares();
         memory::trim();
     }

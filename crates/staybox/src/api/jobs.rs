@@ -7,6 +7,7 @@ mod search;
 mod status;
 mod wait;
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use detach::Detached;
@@ -19,7 +20,7 @@ use tokio::time::timeout;
 pub use wait::TextWait;
 
 use crate::api::command::Command;
-use crate::api::sandbox::Sandbox;
+use crate::api::sandbox::{Guest, Sandbox};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wait::DEADLINE;
 use crate::transport::call::{self, Call};
@@ -30,7 +31,7 @@ const MAX_LISTED: usize = 32_768;
 impl Sandbox {
     /// The job with this id, whoever started it. Whether it exists shows when it is used.
     pub fn job(&self, id: u64) -> Job {
-        Job { sandbox: self.clone(), id }
+        Job { sandbox: self.clone(), id, container: Arc::default() }
     }
 
     /// The running jobs and the last 200 finished ones, oldest first.
@@ -46,7 +47,11 @@ impl Sandbox {
                 }
             }
         };
-        timeout(DEADLINE, gather).await.map_err(|_| call::silent())?
+        let jobs: Vec<JobStatus> =
+            timeout(DEADLINE, gather).await.map_err(|_| call::silent())??;
+        // Another machine, or an older staybox, may have started some.
+        self.job_ids().note(jobs.last().map_or(0, |it| it.id));
+        Ok(jobs)
     }
 }
 
@@ -70,6 +75,8 @@ impl Sandbox {
 pub struct Job {
     sandbox: Sandbox,
     id: u64,
+    /// The container in which it was first looked for. In any other, its id is not its own.
+    container: Arc<OnceLock<String>>,
 }
 
 impl Command {
@@ -81,14 +88,21 @@ impl Command {
     /// command may take.
     pub async fn start_job(self) -> Result<Job> {
         let (sandbox, command, input) = self.into_job()?;
-        let mut call = sandbox.call(&Request::Job(JobRequest::Start { command, input })).await?;
+        let last_id = sandbox.job_ids().last();
+        let request = Request::Job(JobRequest::StartAfter { last_id, command, input });
+        let (mut call, guest) = sandbox.call_if(&request, |_| Ok(())).await?;
         let id = status_in(Item::Reply(call.reply().await?), &call)?.id;
-        Ok(Job { sandbox, id })
+        Ok(Job::started(sandbox, id, guest.container))
     }
 }
 
 impl Job {
-    /// Its number. They count from 1, and a container never uses one twice.
+    fn started(sandbox: Sandbox, id: u64, container: String) -> Self {
+        sandbox.job_ids().note(id);
+        Self { sandbox, id, container: Arc::new(container.into()) }
+    }
+
+    /// Its number. They count from 1, and a task's next container goes on where the last one ended.
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -125,7 +139,15 @@ impl Job {
     }
 
     async fn ask(&self, action: JobAction) -> Result<Call> {
-        self.sandbox.call(&Request::Job(JobRequest::Act(self.id, action))).await
+        let is_its_own = |guest: &Guest| {
+            if *self.container.get_or_init(|| guest.container.clone()) != guest.container {
+                let message = format!("job {} went with its container", self.id);
+                return Err(with_hint(Error::new(ErrorKind::NotFound, message)));
+            }
+            Ok(())
+        };
+        let request = Request::Job(JobRequest::Act(self.id, action));
+        Ok(self.sandbox.call_if(&request, is_its_own).await?.0)
     }
 
     async fn promptly(&self, action: JobAction) -> Result<JobStatus> {

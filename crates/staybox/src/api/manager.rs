@@ -17,7 +17,7 @@ use crate::lifecycle::reap::{self, ReapOptions, ReapReport};
 use crate::lifecycle::remove::{self, RemoveOptions, Removed};
 use crate::lifecycle::replace::Reset;
 use crate::lifecycle::status::{self, Status};
-use crate::lifecycle::stop;
+use crate::lifecycle::{job_ids, stop};
 use crate::model::instance::State;
 
 /// Manages one task's sandbox, and those of its owner and profile, from outside.
@@ -107,6 +107,7 @@ impl Manager {
             )
             .with_hint("close it, and open another"));
         }
+        job_ids::collect(&self.context).await;
         Sandbox::open(self.context.clone(), Intent::Reset(options.0)).await
     }
 

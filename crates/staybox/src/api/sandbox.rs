@@ -21,10 +21,11 @@ use crate::lifecycle::provision::Provisions;
 use crate::lifecycle::reap;
 use crate::lifecycle::remove::{self, RemoveOptions};
 use crate::lifecycle::status::{self, Status};
-use crate::lifecycle::{caller, mounts};
+use crate::lifecycle::{caller, job_ids, mounts};
 use crate::model::container::{Container, Phase};
 use crate::model::spec::{HOST_USER, Spec};
 use crate::settings::Settings;
+use crate::store::job_ids::JobIds;
 use crate::transport::call::{self, Call, Caller};
 use crate::transport::connection::{Connection, Lease, PROMPT};
 
@@ -47,8 +48,16 @@ const JUST_GREETED: Duration = Duration::from_millis(5);
 #[derive(Clone)]
 pub struct Sandbox(Arc<Handle>);
 
+/// Whom a call goes to.
+pub(crate) struct Guest {
+    pub version: u16,
+    /// The engine's id of its container.
+    pub container: String,
+}
+
 struct Handle {
     context: Context,
+    job_ids: JobIds,
     held: Mutex<Held>,
     /// Held while the handle heals, closes or removes, so that only one caller does.
     turn: tokio::sync::Mutex<EarlierTurns>,
@@ -129,7 +138,13 @@ impl Sandbox {
             keepers: 0,
             kept: None,
         };
-        Self(Arc::new(Handle { context, held: Mutex::new(held), turn: Default::default() }))
+        let job_ids = job_ids::of(&context);
+        Self(Arc::new(Handle {
+            context,
+            job_ids,
+            held: Mutex::new(held),
+            turn: Default::default(),
+        }))
     }
 
     /// The container's name.
@@ -186,6 +201,15 @@ impl Sandbox {
 
     /// Sends a request exactly once, to a guest that has just shown that it is there.
     pub(crate) async fn call(&self, request: &Request) -> Result<Call> {
+        Ok(self.call_if(request, |_| Ok(())).await?.0)
+    }
+
+    /// The same, unless `check` objects to which guest that is.
+    pub(crate) async fn call_if(
+        &self,
+        request: &Request,
+        check: impl FnOnce(&Guest) -> Result<()>,
+    ) -> Result<(Call, Guest)> {
         let (mut connection, mut _lease) = self.live_connection().await?;
         if let Some(stale) = self.provisions().stale_for(request) {
             Box::pin(mounts::remount(&self.0.context, &connection, &self.spec(), stale)).await?;
@@ -197,7 +221,14 @@ impl Sandbox {
         let caller =
             caller::Caller { context: &self.0.context, spec: &spec, host_user: &host_user };
         let request = caller.for_guest(request, connection.version)?;
-        Call::start(&connection, &request, Some(self.0.clone()))
+        let container = self.held().container.id.clone();
+        let guest = Guest { version: connection.version, container };
+        check(&guest)?;
+        Ok((Call::start(&connection, &request, Some(self.0.clone()))?, guest))
+    }
+
+    pub(crate) fn job_ids(&self) -> &JobIds {
+        &self.0.job_ids
     }
 
     pub(crate) fn settings(&self) -> &Settings {

@@ -36,7 +36,13 @@ impl Caller<'_> {
         let spec = self.spec;
         if version < KNOWS_CALLERS {
             self.do_without(spec, is_command)?;
-            return Ok(Cow::Borrowed(request));
+            return Ok(match request {
+                Request::Job(JobRequest::StartAfter { command, input, .. }) => {
+                    let (command, input) = (command.clone(), input.clone());
+                    Cow::Owned(Request::Job(JobRequest::Start { command, input }))
+                }
+                _ => Cow::Borrowed(request),
+            });
         }
         let is_host_user = match user {
             Some(user) => *user == self.host_user,

@@ -5,7 +5,7 @@ use staybox_protocol::StopWhen;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::lifecycle::context::Context;
-use crate::lifecycle::{find, remember, stop};
+use crate::lifecycle::{find, job_ids, remember, stop};
 use crate::model::container::{Container, Phase};
 use crate::model::instance::{Instance, Kind};
 use crate::rules::open::decide;
@@ -47,6 +47,7 @@ pub(crate) async fn task(context: &Context, options: RemoveOptions) -> Result<Re
     let found = find::look(context, &name, true).await?;
     let current = decide(&found, true).0.subject();
     if let Some(it) = current {
+        job_ids::collect(context).await;
         // Left for later, one that has been replaced would be put back if this were killed.
         if it.kind == Kind::Persistent && it.has_run() {
             for old in found.iter().filter(|it| it.kind == Kind::Outgoing) {
@@ -63,6 +64,9 @@ pub(crate) async fn task(context: &Context, options: RemoveOptions) -> Result<Re
         !options.purge && !find::workspaces(context, &scope).await?.is_empty(),
     )
     .await?;
+    if options.purge {
+        job_ids::of(context).forget();
+    }
     Ok(removed)
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use staybox_protocol::layout::STOP_SECONDS;
 use staybox_protocol::{Activity, Reply, Request, Role, StopWhen};
 
 use crate::base::error::{Error, ErrorKind, Result};
@@ -18,8 +19,7 @@ use crate::transport::connection::{Connection, Transport};
 use crate::transport::{bridge, link};
 
 const LINK_TIMEOUT: Duration = Duration::from_secs(2);
-/// A guest takes up to 3 s to stop, and the engine a moment to notice.
-const WAY_OUT: Duration = Duration::from_secs(5);
+const WAY_OUT: Duration = Duration::from_secs(STOP_SECONDS);
 
 /// Puts the task's sandbox to sleep, and returns the state that it was in.
 pub(crate) async fn task(context: &Context, force: bool) -> Result<Option<State>> {

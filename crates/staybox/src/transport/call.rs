@@ -29,8 +29,6 @@ pub(crate) trait Caller: Send + Sync {
 /// A request under way. Dropping it, and every clone of its sender, cancels the request.
 pub(crate) struct Call {
     pub sender: Sender,
-    /// The protocol that the guest speaks.
-    pub version: u16,
     inbox: Inbox,
     notices: usize,
     _lease: Lease,
@@ -49,7 +47,7 @@ impl Call {
             Error::new(ErrorKind::InvalidInput, limit)
                 .with_hint("pass large data on stdin or in a file, and fewer calls at a time")
         })?;
-        Ok(Self { sender, version: connection.version, inbox, notices: 0, _lease: lease, caller })
+        Ok(Self { sender, inbox, notices: 0, _lease: lease, caller })
     }
 
     /// The next item. A failure or a lost sandbox is an error. Cancel safe.

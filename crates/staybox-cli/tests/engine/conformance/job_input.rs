@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use staybox::{Event, JobState};
+use staybox::{ErrorKind, Event, JobState};
 
 use crate::support::*;
 
@@ -124,4 +124,27 @@ async fn a_command_goes_on_as_a_job() {
     assert_eq!(child.next().await.unwrap(), Event::Stdout(b"still here".into()));
     assert!(child.wait().await.unwrap().success());
     assert!(child.detach().await.unwrap().job.is_none());
+}
+
+#[tokio::test]
+async fn an_old_id_or_handle_never_reaches_another_job() {
+    let fx = Fixture::new().with("image", image::BUSYBOX);
+    let start = || job(&fx, &["start", "sleep", "600"]).succeeds();
+    let old = start();
+    let handle = fx.builder().open().await.unwrap().job(old.parse().unwrap());
+    handle.status().await.unwrap();
+    fx.staybox(["reset"]).succeeds();
+    let new = start();
+    assert!(job(&fx, &["kill", &old]).refuses().contains("no job 1"));
+    assert_eq!((&*old, &*new), ("1", "2"));
+
+    // However the container goes.
+    fx.remove_container(&fx.container().name);
+    assert_eq!(start(), "3");
+
+    // A purged task is a new one, and only a handle can tell its jobs from the old.
+    fx.staybox(["rm", "--purge"]).succeeds();
+    assert_eq!(start(), old);
+    assert_eq!(handle.kill().await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(job(&fx, &["ls", "--json"]).json()[0]["state"], "running");
 }

@@ -46,6 +46,7 @@ pub struct Child {
 /// Where and how a command was started.
 pub(in crate::api) struct Origin {
     pub sandbox: Sandbox,
+    pub container: String,
     has_own_timeout: bool,
 }
 
@@ -69,8 +70,7 @@ impl Child {
     pub(super) async fn start(command: Command) -> Result<Self> {
         let Command { sandbox, request, input, output_limit, has_own_timeout, .. } = command;
         let (timeout, has_stdin) = (request.timeout_millis, request.stdin);
-        let mut call = sandbox.call(&Request::Run(request)).await?;
-        let version = call.version;
+        let (mut call, guest) = sandbox.call_if(&Request::Run(request), |_| Ok(())).await?;
         if call.reply().await? != Reply::Started {
             return Err(call.unexpected());
         }
@@ -88,8 +88,8 @@ impl Child {
             backstop: Backstop::new(timeout.map(Duration::from_millis)),
             output_limit,
             directory: None,
-            detaching: if version < 2 { Detaching::Impossible } else { Detaching::NotAsked },
-            origin: Origin { sandbox, has_own_timeout },
+            detaching: if guest.version < 2 { Detaching::Impossible } else { Detaching::NotAsked },
+            origin: Origin { sandbox, container: guest.container, has_own_timeout },
         })
     }
 

@@ -32,7 +32,7 @@ impl Child {
     /// full, or if an older staybox started the sandbox.
     pub async fn detach(&mut self) -> Result<Detached> {
         let sandbox = self.origin.sandbox.clone();
-        self.ask_to_detach(0);
+        self.ask_to_detach(sandbox.job_ids().last());
         let mut output = Vec::new();
         let answer = async {
             while self.detaching() == Detaching::Asked && output.len() < MOST_UNREAD {
@@ -45,7 +45,7 @@ impl Child {
         };
         timeout(DEADLINE, answer).await.map_err(|_| call::silent())??;
         let job = match self.detaching() {
-            Detaching::Done(id) => Some(sandbox.job(id)),
+            Detaching::Done(id) => Some(Job::started(sandbox, id, self.origin.container.clone())),
             _ => None,
         };
         Ok(Detached { output, job })

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use staybox_protocol::layout::STATE_DIR;
 use staybox_protocol::{
-    Channel, Command, FileAction, FileRequest, Item, JobRequest, Program, Reply, Request,
+    Channel, Command, FileAction, FileRequest, Item, JobReply, JobRequest, Program, Reply, Request,
 };
 use tokio::time::timeout;
 
@@ -17,6 +17,7 @@ use crate::base::notice::Notice;
 use crate::base::progress::Progress;
 use crate::base::wait::DEADLINE;
 use crate::lifecycle::caller::Caller;
+use crate::lifecycle::job_ids;
 use crate::model::spec::project::{Step, Taken, fill};
 use crate::transport::call::{self, Call};
 use crate::transport::connection::Connection;
@@ -121,10 +122,15 @@ impl Setup<'_> {
     }
 
     async fn start(&self, step: &Step, taken: &Taken) -> Result<()> {
+        let (command, ids) = (self.command(step, taken)?, job_ids::of(self.caller.context));
         let request =
-            Request::Job(JobRequest::Start { command: self.command(step, taken)?, input: None });
+            Request::Job(JobRequest::StartAfter { last_id: ids.last(), command, input: None });
         let request = self.caller.for_guest(&request, self.connection.version)?;
-        Call::start(self.connection, &request, None)?.reply().await.map(drop)
+        let reply = Call::start(self.connection, &request, None)?.reply().await?;
+        if let Reply::Job(JobReply::Status(job)) = reply {
+            ids.note(job.id);
+        }
+        Ok(())
     }
 
     fn command(&self, step: &Step, taken: &Taken) -> Result<Command> {

@@ -138,3 +138,18 @@ fn no_new_default_is_drift_for_a_released_sandbox() {
         assert_eq!(fx.container(), container);
     }
 }
+
+#[test]
+fn a_released_guests_jobs_take_input_and_keep_their_ids_to_themselves() {
+    let fx = Fixture::new().with("image", image::BUSYBOX);
+    Released.sh(&fx, "", "true");
+    assert_eq!(Today.staybox(&fx, "job start --stdin cat").succeeds(), "1");
+    Today.staybox(&fx, "job send 1 hello").succeeds();
+    assert_eq!(Today.staybox(&fx, "job wait 1 --for-text hel --offset 0").succeeds(), "hello");
+    for new in ["wait 1 --for-text hel", "wait 1 --for-port 80", "attach 1"] {
+        assert!(Today.staybox(&fx, &format!("job {new}")).refuses().contains("too old"));
+    }
+    assert_eq!(Released.staybox(&fx, "job start true").succeeds(), "2");
+    Today.staybox(&fx, "reset").succeeds();
+    assert_eq!(Today.staybox(&fx, "job start true").succeeds(), "3");
+}

@@ -52,10 +52,8 @@ fn execute(command: Command) -> Outcome {
     logging::start()?;
     allocator::keep_buffers();
     // One thread: starting a pool would take longer than a whole warm `run`.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(|error| {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
             Failure::new("cannot start the event loop")
                 .caused_by(error)
                 .with_hint("it needs a few file descriptors: see `ulimit -n`")

@@ -1,6 +1,7 @@
 //! System calls, `/proc` and the image's files. Nothing here knows of commands or clients.
 
 pub mod arguments;
+pub mod cgroup;
 pub mod daemon;
 pub mod descriptors;
 pub mod failure;

@@ -103,6 +103,12 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// How the message ends if the sandbox can start no process. A new kind would be no use: an
+    /// older host could not decode it.
+    pub const NO_PROCESSES: &str = "the sandbox is at its limit of processes";
+    /// How it ends if the guest can open no file.
+    pub const NO_DESCRIPTORS: &str = "Too many open files";
+
     /// A failure of this kind.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }

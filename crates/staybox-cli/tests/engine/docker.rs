@@ -27,6 +27,7 @@ mod reading;
 mod remembering;
 mod replacing;
 mod security_modules;
+mod shortages;
 mod stopping;
 mod sweeps;
 mod switches;

@@ -17,8 +17,8 @@ use super::profile::Logins;
 use super::running::Running;
 use super::stdio::Stdio;
 use crate::process::{Helpers, Plan, ProcessTree};
+use crate::sys::cgroup::Counter;
 use crate::sys::failure::failure;
-use crate::sys::memory::OomKills;
 use crate::sys::users::User;
 
 /// The kernel takes no single variable of 128 KiB.
@@ -28,7 +28,8 @@ const LARGEST_SCRIPT_IN_A_VARIABLE: usize = 100 << 10;
 pub struct Launcher {
     pub defaults: Defaults,
     pub helpers: &'static Helpers,
-    pub oom_kills: OomKills,
+    pub oom_kills: Counter,
+    pub refused_forks: Counter,
     pub logins: Logins,
 }
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::stdio::Stdio;
 use crate::process::ProcessTree;
-use crate::sys::memory::OomKills;
+use crate::sys::cgroup::Counter;
 
 /// How long an interrupted command has to end by itself.
 const GRACE: Duration = Duration::from_secs(2);
@@ -20,7 +20,7 @@ const TIMED_OUT: i32 = 124;
 pub struct Running {
     pub tree: ProcessTree,
     pub(super) deadline: Option<Instant>,
-    pub(super) oom_kills: &'static OomKills,
+    pub(super) oom_kills: &'static Counter,
     pub(super) earlier_oom_kills: u64,
 }
 

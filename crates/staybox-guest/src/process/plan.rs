@@ -67,7 +67,7 @@ impl Step {
         match self {
             Self::Fork if error.kind() == io::ErrorKind::WouldBlock => Failure::new(
                 FailureKind::Busy,
-                "cannot start the command: the sandbox is at its limit of processes",
+                format!("cannot start the command: {}", Failure::NO_PROCESSES),
             ),
             Self::User => failure(format_args!("cannot become the user {}", plan.user.name), error),
             Self::Directory => failure(format_args!("cannot start in {directory}"), error),

@@ -1,7 +1,9 @@
 //! One client: the greeting, then a task for each request.
 
+use std::future::poll_fn;
 use std::path::Path;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 
 use staybox_protocol::{
@@ -17,7 +19,7 @@ use super::probe;
 use crate::activity::Client;
 use crate::lifetime::shutdown;
 use crate::services::{files, jobs, port, run, status};
-use crate::sys::failure::failure;
+use crate::sys::failure::{failure, is_out_of_descriptors};
 use crate::sys::socket;
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
@@ -27,14 +29,28 @@ const BRIDGE_HELLO_DEADLINE: Duration = Duration::from_secs(60);
 /// Accepts clients until the guest decides to exit.
 pub async fn listen(guest: &'static Guest, listener: UnixListener) {
     loop {
-        tokio::select! {
+        let accepted = tokio::select! {
             biased;
             () = guest.activity.stopping() => return,
-            accepted = listener.accept() => match accepted {
-                Ok((socket, _)) => drop(spawn_local(serve(guest, socket))),
-                // Out of descriptors or memory. The client waits in the backlog.
-                Err(_) => sleep(ACCEPT_RETRY).await,
-            },
+            accepted = listener.accept() => accepted,
+        };
+        let accepted = match accepted {
+            // One more client can then be told what is wrong, and can kill the cause.
+            Err(error) if is_out_of_descriptors(&error) && guest.reserve.release() => {
+                let waiting = poll_fn(|context| Poll::Ready(listener.poll_accept(context))).await;
+                guest.reserve.refill();
+                let Poll::Ready(accepted) = waiting else { continue };
+                accepted
+            }
+            accepted => accepted,
+        };
+        match accepted {
+            Ok((socket, _)) => drop(spawn_local(async {
+                serve(guest, socket).await;
+                guest.reserve.refill();
+            })),
+            // Out of descriptors or memory. The client waits in the backlog.
+            Err(_) => sleep(ACCEPT_RETRY).await,
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::command::{Defaults, Launcher, Logins};
 use crate::lifetime::hosts::Hosts;
 use crate::process::{Census, Helpers};
 use crate::services::jobs::Jobs;
-use crate::sys::memory::OomKills;
+use crate::sys::cgroup::Counter;
+use crate::sys::descriptors::Reserve;
 use crate::sys::procfs::Process;
 
 pub struct Guest {
@@ -23,6 +24,7 @@ pub struct Guest {
     /// Absent if the file is the host's.
     pub hosts: Option<Hosts>,
     pub link: Link,
+    pub reserve: Reserve,
 }
 
 impl Guest {
@@ -34,8 +36,14 @@ impl Guest {
     ) -> &'static Self {
         let activity = leak(Tracker::new(args.idle).staying_awake(args.stays_awake));
         let helpers = leak(Helpers::new(activity));
-        let (oom_kills, logins) = (OomKills::find(), Logins::default());
-        let launcher = leak(Launcher { defaults, helpers, oom_kills, logins });
+        let (oom_kills, logins) = (Counter::oom_kills(), Logins::default());
+        let launcher = leak(Launcher {
+            defaults,
+            helpers,
+            oom_kills,
+            refused_forks: Counter::refused_forks(),
+            logins,
+        });
         leak(Self {
             boot: RandomState::new().hash_one(()),
             activity,
@@ -45,6 +53,7 @@ impl Guest {
             jobs: Jobs::new(launcher, activity),
             hosts: args.owns_hosts.then(Hosts::restore),
             link: Link::default(),
+            reserve: Reserve::new(),
         })
     }
 }

@@ -12,6 +12,10 @@ use crate::activity::{Client, Tracker};
 use crate::command::{Input, Launch, Launcher, NOT_FOUND, Output, Search};
 use crate::session::OpenSession;
 
+/// A program that cannot fork says only that some resource is unavailable.
+const REFUSED_FORK: &str = "the sandbox reached its limit of processes while the command ran; \
+                            `staybox up --pids N` raises it";
+
 /// How a command leaves the foreground.
 enum End {
     /// The host has been told its exit status.
@@ -41,6 +45,7 @@ pub async fn serve(
     // One with a stdin cannot become a job, which would lose the input that is on its way.
     let record = (!launch.command.stdin).then(|| Record::of(&launch));
     let search = Search::of(&launch);
+    let refused_forks = launcher.refused_forks.count();
     let (mut running, mut stdio) = launch.start().await?;
     let feeding = feed(inbox, stdio.stdin.take());
     let refused = running.tree.kill_refused();
@@ -72,6 +77,9 @@ pub async fn serve(
         }
         if let Some(cause) = (exit.code == NOT_FOUND).then(|| search.likely_cause()).flatten() {
             let _ = sender.reply(Reply::Notice(cause)).await;
+        }
+        if exit.code != 0 && launcher.refused_forks.count() > refused_forks {
+            let _ = sender.reply(Reply::Notice(REFUSED_FORK.into())).await;
         }
         if let Some(session) = session.take() {
             session.close(&sender).await;

@@ -1,5 +1,7 @@
 //! Passing descriptors over Unix sockets, and being rid of inherited ones.
 
+use std::cell::Cell;
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
@@ -43,6 +45,26 @@ pub fn register(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<O
     rustix::io::ioctl_fionbio(&descriptor, true)?;
     // SAFETY: an owned descriptor stays open, and the same, until it is dropped.
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
+}
+
+/// A descriptor that is held only to be given up when there is no other.
+pub struct Reserve(Cell<Option<File>>);
+
+impl Reserve {
+    pub fn new() -> Self {
+        let reserve = Self(None.into());
+        reserve.refill();
+        reserve
+    }
+
+    /// Says whether that has freed one.
+    pub fn release(&self) -> bool {
+        self.0.take().is_some()
+    }
+
+    pub fn refill(&self) {
+        self.0.set(self.0.take().or_else(|| File::open("/dev/null").ok()));
+    }
 }
 
 /// Closes every descriptor from `first` on.

@@ -21,7 +21,15 @@ pub fn failure(what: impl Display, error: impl Into<io::Error>) -> Failure {
 
 /// The system's words for an error, without its number.
 pub fn reason(error: &io::Error) -> String {
+    // C libraries differ in their words for it.
+    if is_out_of_descriptors(error) {
+        return Failure::NO_DESCRIPTORS.to_owned();
+    }
     let mut text = error.to_string();
     text.truncate(text.find(" (os error").unwrap_or(text.len()));
     text
+}
+
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EMFILE)
 }

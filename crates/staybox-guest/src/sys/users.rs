@@ -10,7 +10,7 @@ use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde::{Deserialize, Serialize};
 use staybox_protocol::{Failure, FailureKind};
 
-use super::failure::failure;
+use super::failure::{failure, is_out_of_descriptors};
 use super::regular;
 
 pub const PASSWD: &str = "/etc/passwd";
@@ -111,6 +111,8 @@ pub fn stay_dumpable() {
 pub struct Accounts {
     passwd: String,
     group: String,
+    /// False if the files could not be opened just now, and only seem to be empty.
+    is_known: bool,
 }
 
 struct Account<'a> {
@@ -123,11 +125,13 @@ struct Account<'a> {
 
 impl Accounts {
     pub fn read() -> Self {
-        let read = |path: &str| {
+        let mut is_known = true;
+        let mut read = |path: &str| {
             let bytes = regular::open(path.as_ref()).and_then(|file| regular::read(&file));
+            is_known &= !bytes.as_ref().is_err_and(is_out_of_descriptors);
             String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
         };
-        Self { passwd: read(PASSWD), group: read(GROUP) }
+        Self { passwd: read(PASSWD), group: read(GROUP), is_known }
     }
 
     /// A user's name, or else the number.
@@ -174,6 +178,9 @@ impl Accounts {
 
     /// Looks up `NAME|UID[:GROUP|GID]`.
     pub fn resolve(&self, text: &str) -> Result<User, Failure> {
+        if !self.is_known {
+            return Err(failure("cannot read the sandbox's users", rustix::io::Errno::MFILE));
+        }
         let (user, group) = text.split_once(':').unwrap_or((text, ""));
         let unknown = |what, name| {
             Failure::new(FailureKind::Invalid, format!("the sandbox has no {what} named {name:?}"))
@@ -231,6 +238,7 @@ mod tests {
         let accounts = Accounts {
             passwd: "# note\nbroken:x\napp:x:1000:100:App:/home/app:/bin/sh\n".into(),
             group: "users:x:100:app\nvideo:x:44:apple\nstaff:x:50:other,app\n".into(),
+            is_known: true,
         };
         let user = accounts.resolve(text).map_err(|it| it.message)?;
         Ok((user.uid, user.gid, user.groups, user.name))

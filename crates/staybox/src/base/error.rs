@@ -68,7 +68,18 @@ impl Error {
 
     /// What to do about it, where that is known.
     pub fn hint(&self) -> Option<&str> {
+        // It can strike any call, whose own hint is then beside the point.
+        let shortage = std::io::Error::from_raw_os_error(libc::EMFILE).to_string();
+        if self.causes().any(|it| it.to_string().contains(&shortage)) {
+            return Some(
+                "this process has no file descriptor left: close some, or raise `ulimit -n`",
+            );
+        }
         self.hint.as_deref()
+    }
+
+    fn causes(&self) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+        std::iter::successors(std::error::Error::source(self), |it| it.source())
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -133,6 +144,14 @@ impl Error {
             ErrorKind::Unsupported => {
                 error.with_hint("`staybox stop` ends its processes; it wakes with a newer guest")
             }
+            _ if failure.message.ends_with(Failure::NO_PROCESSES) => error.with_hint(
+                "run fewer commands at once, or raise the limit with `staybox up --pids N`; \
+                 `staybox ps` shows what runs",
+            ),
+            _ if failure.message.ends_with(Failure::NO_DESCRIPTORS) => error.with_hint(
+                "the sandbox's guest has no file descriptor left: run fewer calls at once, or \
+                 raise the engine's `nofile` limit for containers",
+            ),
             _ => error,
         }
     }
@@ -142,10 +161,10 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
         if f.alternate() {
-            for cause in std::iter::successors(std::error::Error::source(self), |it| it.source()) {
+            for cause in self.causes() {
                 write!(f, "\n  caused by: {}", printable(&cause.to_string()))?;
             }
-            if let Some(hint) = &self.hint {
+            if let Some(hint) = self.hint() {
                 write!(f, "\nhint: {hint}")?;
             }
         }

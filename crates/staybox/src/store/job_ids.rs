@@ -24,7 +24,8 @@ pub(crate) struct JobIds {
 impl JobIds {
     /// Without an identity, nothing is stored.
     pub fn new(data_directory: &Path, identity: Option<&Identity>) -> Self {
-        let directory = identity.map(|it| data_directory.join("job-ids.v1").join(it.container_name()));
+        let directory =
+            identity.map(|it| data_directory.join("job-ids.v1").join(it.container_name()));
         Self { directory, seen: 0.into() }
     }
 

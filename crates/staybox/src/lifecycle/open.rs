@@ -144,7 +144,7 @@ async fn through_the_engine(
     let host_user = host_user(&context.engine.describe().await?);
     let container = instance.container.clone();
     if !target.is_ephemeral() {
-        remember::after_open(context, &instance, &recipe).await?;
+        remember::after_open(context, &instance, &recipe, started).await?;
         let earlier = target.directory.memo().filter(|memo| memo.id == container.id);
         let mut memo = Memo::new(&container.id, recipe.clone(), host_user.clone());
         let linked_boot = (connection.transport == Transport::Link).then_some(connection.boot);

@@ -15,7 +15,7 @@ use crate::model::recipe::Recipe;
 use crate::rules::reap::elapsed;
 use crate::store::data_directory::{Pending, TaskRecord};
 
-/// For how long a killed replacement is finished. Later, its purge could take somebody's new work.
+/// For how long a killed replacement is finished. An older staybox works on without ending it.
 const PENDING_LASTS: Duration = Duration::from_secs(3600);
 
 /// What a container is now, as far as this host knows.
@@ -55,14 +55,17 @@ fn in_turn(
 /// The latest word on the task, which has no container.
 pub(super) async fn recall(context: &Context) -> Result<Option<TaskRecord>> {
     let name = context.settings.identity.container_name();
-    let records =
-        [memo(context, &name), note(context, &name).await?, context.task_file(&name).read()?];
-    let mut latest = records.iter().flatten().max_by_key(|record| record.saved).cloned();
-    if let Some(record) = &mut latest {
+    let (noted, stored) = (note(context, &name).await?, context.task_file(&name).read()?);
+    // A purge is finished only on the word of a record that every client has to pass.
+    let shared = if context.engine.notes().is_some() { &noted } else { &stored };
+    let is_fresh = |record: &&TaskRecord| elapsed(record.saved, Timestamp::now()) <= PENDING_LASTS;
+    let pending = shared.as_ref().filter(is_fresh).and_then(|record| record.pending.clone());
+    let records = [memo(context, &name), noted, stored];
+    let latest = records.iter().flatten().max_by_key(|record| record.saved).cloned();
+    Ok(latest.map(|mut record| {
         record.recipe = in_turn(records, &record.container, None).unwrap_or_default();
-        record.pending.take_if(|_| elapsed(record.saved, Timestamp::now()) > PENDING_LASTS);
-    }
-    Ok(latest)
+        record.with_pending(pending)
+    }))
 }
 
 /// An older staybox writes nothing but this.
@@ -77,13 +80,20 @@ async fn note(context: &Context, name: &str) -> Result<Option<TaskRecord>> {
     Ok(notes.read_note(name).await?.and_then(|text| TaskRecord::parse(text.as_bytes())))
 }
 
-/// Notes the container that an open settled on.
-pub(super) async fn after_open(context: &Context, it: &Instance, recipe: &Recipe) -> Result<()> {
+/// Notes the container that an open settled on, and may have `started`.
+pub(super) async fn after_open(
+    context: &Context,
+    it: &Instance,
+    recipe: &Recipe,
+    started: bool,
+) -> Result<()> {
     let record = TaskRecord::new(&it.container.id, recipe.clone(), Timestamp::now());
-    match context.task_file(&it.identity.container_name()).read() {
-        Ok(Some(stored)) if stored.says_the_same(&record) => Ok(()),
-        _ => save(context, it, record).await,
-    }
+    let is_first_visit = match context.task_file(&it.identity.container_name()).read() {
+        Ok(Some(stored)) if !started && stored.says_the_same(&record) => return Ok(()),
+        stored => !started && matches!(stored, Ok(None)),
+    };
+    // Whoever started it has seen to the note, so another host need only add to it.
+    save(context, it, record, !is_first_visit).await
 }
 
 /// Makes sure that nothing is known only to a container that is about to go.
@@ -101,20 +111,29 @@ pub(super) async fn before_removal(
         };
         (record.container, record.recipe) = (earlier.container, earlier.recipe);
     }
-    save(context, it, record.with_pending(pending)).await
+    save(context, it, record.with_pending(pending), true).await
 }
 
 /// Fails only if flags that may confine the task are then kept nowhere.
-async fn save(context: &Context, it: &Instance, mut record: TaskRecord) -> Result<()> {
+async fn save(
+    context: &Context,
+    it: &Instance,
+    mut record: TaskRecord,
+    may_have_note: bool,
+) -> Result<()> {
     let name = it.identity.container_name();
     let file = context.task_file(&name);
     let labelled = it.record.as_ref().and_then(|record| record.recipe.retention_seconds);
-    let needs_note = record.recipe.may_confine() || record.recipe.retention_seconds != labelled;
+    let needs_note = record.pending.is_some()
+        || record.recipe.may_confine()
+        || record.recipe.retention_seconds != labelled;
     // The note comes first, so that a record in the file shows that the note is up to date.
-    let may_have_note = !matches!(file.read(), Ok(None));
     let is_noted =
         (needs_note || may_have_note) && update_note(context, &name, &record, needs_note).await?;
     record.engine = context.engine.local_name().map(str::to_owned);
+    if file.read().is_ok_and(|stored| stored.is_some_and(|it| it.says_the_same(&record))) {
+        return Ok(());
+    }
     match file.write(&record) {
         Err(error) if record.recipe.may_confine() && !is_noted => {
             Err(error.with_hint("free some space, or set STAYBOX_HOME to a writable directory"))
@@ -131,7 +150,7 @@ async fn update_note(
     is_needed: bool,
 ) -> Result<bool> {
     let Some(notes) = context.engine.notes() else { return Ok(false) };
-    let mut new = TaskRecord::new(&record.container, record.recipe.clone(), record.saved);
+    let mut new = record.clone();
     let mut is_needed = is_needed;
     if let Some(old) = note(context, name).await? {
         if old.container == new.container {
@@ -148,12 +167,6 @@ async fn update_note(
         notes.add_note(name, &new.to_json()).await?;
     }
     Ok(is_needed)
-}
-
-/// Gives up what was left to do of a replacement.
-pub(super) fn abandon(context: &Context) -> Result<()> {
-    let file = context.task_file(&context.settings.identity.container_name());
-    file.read()?.map_or(Ok(()), |record| file.write(&record.with_pending(None)))
 }
 
 /// Forgets the task's flags. Its engine is forgotten only along with its workspace.

@@ -9,7 +9,7 @@
 //! open, on any host, goes back from step 2 or on from step 3.
 //!
 //! A container cannot be set aside if the engine cannot rename, or if its workspace is to be
-//! purged. It is then removed after the check, and the data directory holds what is left to do.
+//! purged. It is then removed after the check, and the task's record holds what is left to do.
 
 use staybox_protocol::StopWhen;
 
@@ -152,7 +152,8 @@ impl Replacement {
         };
         match removed.await? {
             true => self.create(target).await,
-            false => LOOK_AGAIN,
+            // Someone has woken it, and may yet have the reset refused.
+            false => remember::before_removal(context, old, None).await.and(LOOK_AGAIN),
         }
     }
 

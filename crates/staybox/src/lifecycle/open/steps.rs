@@ -35,6 +35,8 @@ struct Steps<'a> {
     reset: Option<Reset>,
     may_create: bool,
     replacement: Option<Replacement>,
+    /// Whether it has tried to finish a replacement of another process's.
+    has_resumed: bool,
     /// The id of the container whose drift has been dealt with, and what it now is.
     accepted: Option<(String, Recipe)>,
     /// The id of the last container that would not start, and why.
@@ -55,6 +57,7 @@ pub(super) async fn run(
         reset,
         may_create,
         replacement: None,
+        has_resumed: false,
         accepted: None,
         failed_start: None,
         started: false,
@@ -245,8 +248,9 @@ impl Steps<'_> {
         self.started = true;
         let mut earlier = None;
         if !target.is_ephemeral()
-            && let Some(record) = remember::recall(context).await?
+            && let Some(mut record) = remember::recall(context).await?
         {
+            record.pending.take_if(|_| self.has_resumed);
             if !record.container.is_empty() && self.replaced.is_none() {
                 self.replaced = Some((record.container, record.saved));
             }
@@ -260,11 +264,10 @@ impl Steps<'_> {
             Some(plan) if plan.cause == Cause::Resumed => {
                 // The caller's own settings are then held against it, as against any container.
                 let progress = plan.create(target).await;
-                self.replacement = None;
+                (self.replacement, self.has_resumed) = (None, true);
                 match progress {
                     // A recipe that cannot be made must not be what every later open tries.
                     Err(error) if error.kind() != ErrorKind::EngineUnreachable => {
-                        remember::abandon(context)?;
                         context
                             .notifier
                             .warn(format!("an earlier reset is given up: {}", error.with_cause()));

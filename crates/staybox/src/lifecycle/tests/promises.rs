@@ -27,14 +27,16 @@ enum Event {
 struct Round {
     event: Event,
     clients: Vec<Client>,
+    /// The home of the open that follows.
+    next_home: u8,
 }
 
 fn round() -> impl Strategy<Value = Round> {
     use Event::*;
     let events =
         vec![Nothing, Nothing, Nothing, CommandStarts, Sleeps, Crashes, IsDamaged, HomesAreDeleted];
-    (prop::sample::select(events), prop::collection::vec(Client::any(), 1..4))
-        .prop_map(|(event, clients)| Round { event, clients })
+    (prop::sample::select(events), prop::collection::vec(Client::any(), 1..4), 0..5u8)
+        .prop_map(|(event, clients, next_home)| Round { event, clients, next_home })
 }
 
 /// The sandbox as an open finds it.
@@ -100,9 +102,7 @@ impl Story {
 
     async fn play(&self, before: &View, round: &Round) -> View {
         let outcomes = join_all(round.clients.iter().map(|client| self.run(client))).await;
-        // Only a client's own home knows what is left to do of its purge.
-        let home = if let [only] = &round.clients[..] { only.home } else { 9 };
-        let after = self.open(home).await;
+        let after = self.open(round.next_home).await;
 
         let any = |matches: &dyn Fn(&Client) -> bool| round.clients.iter().any(matches);
         let resets = |it: &Client, option: fn(Reset) -> bool| {

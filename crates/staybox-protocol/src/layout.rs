@@ -68,6 +68,8 @@ pub struct ServeArgs {
     pub sudo: bool,
     /// A script to run as a job.
     pub on_start: Option<String>,
+    /// The highest id that the task's earlier containers gave a job, which that one must not have.
+    pub last_job_id: u64,
     /// Whether that script gets a login shell's variables.
     pub login: bool,
     /// Whether idleness alone must not stop it, as its runtime drops its files at a stop.
@@ -83,6 +85,7 @@ impl ServeArgs {
             format!("--max-unattended={}", self.idle.max_unattended_seconds),
         ];
         args.extend(self.grace_seconds.map(|seconds| format!("--grace={seconds}")));
+        args.extend((self.last_job_id > 0).then(|| format!("--last-job={}", self.last_job_id)));
         let values =
             [("--user", &self.user), ("--workdir", &self.workdir), ("--on-start", &self.on_start)];
         args.extend(
@@ -121,6 +124,7 @@ impl ServeArgs {
                 ("--workdir", path) => parsed.workdir = Some(path.to_owned()),
                 ("--sudo", _) => parsed.sudo = true,
                 ("--on-start", script) => parsed.on_start = Some(script.to_owned()),
+                ("--last-job", n) => parsed.last_job_id = n.parse().unwrap_or(0),
                 ("--login", _) => parsed.login = true,
                 ("--stays-awake", _) => parsed.stays_awake = true,
                 _ => {}

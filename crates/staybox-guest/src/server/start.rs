@@ -38,9 +38,9 @@ pub async fn run_script(args: &ServeArgs, jobs: &'static Jobs) {
     let Some(script) = args.on_start.clone() else { return };
     // Or `pgrep -f server` would find the guest.
     arguments::hide();
-    let login = args.login;
+    let (login, last_id) = (args.login, args.last_job_id);
     let started = spawn_local(async move {
-        if let Err(failure) = jobs.start_script(&script, login).await {
+        if let Err(failure) = jobs.start_script(&script, login, last_id).await {
             log("cannot run the start script", &failure.message);
         }
     });

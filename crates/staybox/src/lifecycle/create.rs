@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use staybox_protocol::layout::{Mode, ServeArgs};
 
 use super::complete::{Reading, complete};
+use super::job_ids;
 use super::mounts::check_mounts;
 use super::remember;
 use super::start::{self, Boot};
@@ -125,6 +126,7 @@ async fn post(
         serve: ServeArgs {
             mode: if record.ephemeral { Mode::Ephemeral } else { Mode::Persistent },
             owns_workspace,
+            last_job_id: job_ids::of(context).last(),
             ..context.serve_args(spec, engine)
         },
         host_mount: record.host_mount.as_deref(),

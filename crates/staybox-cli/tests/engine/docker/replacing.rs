@@ -152,3 +152,16 @@ fn every_notice_says_what_became_of_the_workspace() {
     let reply = mcp.call("run", serde_json::json!({"command": "true"}));
     assert!(reply.contains("ephemeral workspace is lost"), "{reply}");
 }
+
+#[test]
+fn the_start_script_of_a_new_container_takes_no_old_jobs_id() {
+    let fx = Mode::Native.fixture().with("on_start", "sleep 600");
+    let ids = || {
+        let jobs = fx.staybox(["job", "ls", "--json"]).json();
+        Vec::from_iter(jobs.as_array().unwrap().iter().map(|job| job["id"].as_u64().unwrap()))
+    };
+    fx.sh("true");
+    eventually("the script is listed", || ids() == [1]);
+    fx.staybox(["reset"]).succeeds();
+    eventually("it has the next id", || ids() == [2]);
+}

@@ -46,6 +46,7 @@ impl Jobs {
         &'static self,
         script: &str,
         login: bool,
+        last_id: u64,
     ) -> Result<JobInfo, Failure> {
         let command = Command::new(Program::Script(script.into()));
         let mut launch = Launch::new(self.launcher, command, &Caller::default())?;
@@ -53,7 +54,7 @@ impl Jobs {
             // If the profile is at fault, the first command says so.
             launch.log_in(&Caller::default()).await?;
         }
-        self.launch(launch, None, None, 0).await
+        self.launch(launch, None, None, last_id).await
     }
 
     async fn launch(

@@ -164,10 +164,7 @@ pub(super) static KEYS: &[Key] = &[
         Timer(|it, time| it.settings.timeout = (!time.is_zero()).then_some(time)),
     )
     .flag("--timeout")
-    .about(
-        "Ends a command after this long. 0 is never. Unset, it is 180 for the \
-             MCP server.",
-    ),
+    .about("Ends a command after this long. 0 is never."),
     key("hermes", Boolean(|it, on| it.hermes = on))
         .default("false")
         .flag("--hermes")

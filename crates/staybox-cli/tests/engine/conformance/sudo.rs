@@ -24,7 +24,7 @@ const FORMS: &[(&str, &str)] = &[
     ("mkdir -m 700 private; cd private; sudo -u nobody printenv PWD", "/workspace/private"),
     ("sudo -v && sudo -k && sudo -u nobody sudo id -u; bash -lc 'sudo id -u'", "0\n0"),
     ("echo 'id -u' >bare; chmod +x bare; sudo ./bare; sudo /usr/bin/id -u", "0\n0"),
-    ("grep NoNewPrivs /proc/self/status", "NoNewPrivs:\t1"),
+    ("setpriv --dump | grep no_new_privs", "no_new_privs: 1"),
 ];
 
 fn with_sudo() -> Fixture {

@@ -22,7 +22,7 @@ pub use fixture::{Fixture, Transport, binary, engine_socket};
 pub use mcp::{Mcp, fetch};
 pub use mode::Mode;
 pub use private_docker::PrivateDocker;
-pub use proxy::{Proxy, Then};
+pub use proxy::{Killer, Proxy, Then};
 pub use run::{Outcome, Run, Running};
 pub use terminal::Terminal;
 pub use vm::VmUser;

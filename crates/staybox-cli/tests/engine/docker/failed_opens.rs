@@ -1,7 +1,7 @@
 //! Opens that are cut short, cannot succeed, or meet a damaged container or state directory.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use crate::support::*;
 
@@ -16,29 +16,12 @@ fn transport(fx: &Fixture) -> serde_json::Value {
 #[test]
 fn an_opener_that_is_killed_before_any_engine_call_leaves_nothing_in_the_way() {
     // The bridge's calls are the link's and more: the upload and the exec.
-    let (countdown, (reached, kill_now)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
-    let (calls_left, (killed, dead)) = (countdown.clone(), mpsc::channel());
-    let dead = Mutex::new(dead);
-    let proxy = Proxy::new(move |call| {
-        let count_down = || calls_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
-        // A look changes nothing, so being killed before one is being killed before what follows.
-        if call.starts_with("GET") || count_down() != Ok(1) {
-            return Then::Forward;
-        }
-        reached.send(call.to_owned()).unwrap();
-        dead.lock().unwrap().recv().unwrap_or(());
-        Then::Fail
-    });
+    let killer = Killer::new();
     for (transport, changing_calls) in [("auto", 2), ("bridge", 5)] {
-        let fx = fixture().with("engine", &proxy.url()).with("transport", transport);
+        let fx = fixture().with("engine", &killer.proxy.url()).with("transport", transport);
         for nth in 1..=changing_calls {
             for ephemeral in ["--ephemeral", "--task=default"] {
-                countdown.store(nth, SeqCst);
-                let opener = fx.staybox(["run", ephemeral, "--", "true"]).start();
-                let call = kill_now.recv_timeout(PATIENCE).unwrap();
-                drop(opener);
-                killed.send(()).unwrap();
-                eprintln!("killed before {call:?}");
+                killer.kill_before(nth, &mut fx.staybox(["run", ephemeral, "--", "true"]));
             }
             assert_eq!(fx.sh("echo works"), "works");
             fx.staybox(["rm"]).succeeds();

@@ -1,8 +1,5 @@
 //! A replacement that fails, or is killed, leaves the sandbox as it was or as it was to become.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
-
 use crate::support::*;
 
 const WORK: &str = "echo work > note; echo package > /tmp/package";
@@ -89,30 +86,17 @@ fn a_workspace_with_no_container_is_not_purged_for_one_that_cannot_be_made() {
 
 #[test]
 fn a_reset_that_is_killed_before_any_engine_call_is_finished_or_undone() {
-    let (countdown, (reached, kill_now)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
-    let (calls_left, (killed, dead)) = (countdown.clone(), mpsc::channel());
-    let dead = Mutex::new(dead);
-    let proxy = Proxy::new(move |call| {
-        let count_down = || calls_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
-        if call.starts_with("GET") || count_down() != Ok(1) {
-            return Then::Forward;
-        }
-        reached.send(call.to_owned()).unwrap();
-        dead.lock().unwrap().recv().unwrap_or(());
-        Then::Fail
-    });
+    let killer = Killer::new();
     for (purge, done) in [(&[][..], "work\n4242"), (&["--purge"], "4242")] {
-        let fx = Mode::Native.fixture().with("engine", &proxy.url()).with("orphan_reaper", "false");
+        let fx = Mode::Native
+            .fixture()
+            .with("engine", &killer.proxy.url())
+            .with("orphan_reaper", "false");
         let mut outcomes = Vec::new();
         // The trial takes the first three.
         for nth in 4..=7 {
             fx.sh(WORK);
-            countdown.store(nth, SeqCst);
-            let reset = fx.staybox(["reset", "--image", image::NOPASSWD]).args(purge).start();
-            eprintln!("killed before {:?}", kill_now.recv_timeout(PATIENCE).unwrap());
-            drop(reset);
-            killed.send(()).unwrap();
-
+            killer.kill_before(nth, fx.staybox(["reset", "--image", image::NOPASSWD]).args(purge));
             outcomes.push(fx.sh(FIND_WORK));
             assert!(fx.container().is_running());
             fx.staybox(["rm", "--purge"]).succeeds();

@@ -3,9 +3,14 @@
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::{Arc, Mutex};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
 
 use tempfile::TempDir;
+
+use super::PATIENCE;
+use super::run::Run;
 
 /// What becomes of a call.
 pub enum Then {
@@ -53,6 +58,42 @@ impl Proxy {
     /// The request lines since this was last called.
     pub fn take_calls(&self) -> Vec<String> {
         std::mem::take(&mut self.calls.lock().unwrap())
+    }
+}
+
+/// A proxy that kills a client just before one of its calls.
+pub struct Killer {
+    pub proxy: Proxy,
+    countdown: Arc<AtomicUsize>,
+    reached: mpsc::Receiver<String>,
+    killed: mpsc::Sender<()>,
+}
+
+impl Killer {
+    pub fn new() -> Self {
+        let (countdown, (reach, reached)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
+        let (calls_left, (killed, dead)) = (countdown.clone(), mpsc::channel());
+        let dead = Mutex::new(dead);
+        let proxy = Proxy::new(move |call| {
+            let count_down = || calls_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+            // A look changes nothing, so being killed before one is being killed before what follows.
+            if call.starts_with("GET") || count_down() != Ok(1) {
+                return Then::Forward;
+            }
+            reach.send(call.to_owned()).unwrap();
+            dead.lock().unwrap().recv().unwrap_or(());
+            Then::Fail
+        });
+        Self { proxy, countdown, reached, killed }
+    }
+
+    /// Runs `client` up to its `nth` call that changes something, counted from 1.
+    pub fn kill_before(&self, nth: usize, client: &mut Command) {
+        self.countdown.store(nth, SeqCst);
+        let running = client.start();
+        eprintln!("killed before {:?}", self.reached.recv_timeout(PATIENCE).unwrap());
+        drop(running);
+        self.killed.send(()).unwrap();
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use serde_saphyr::NonFiniteFloatPolicy;
 
-use super::reader::{Reader, entries, items, table, unsupported};
+use super::reader::{Reader, entries, items, pasted_in, table, unsupported};
 use super::service;
 use super::substitution::Syntax;
 use crate::base::error::Result;
@@ -80,7 +80,8 @@ fn parse(text: &str, path: &Path) -> Result<Value> {
     options.with_snippet = false;
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let hint = "check the quotes and the indentation there, which must be of spaces";
-        invalid(format!("cannot read {} as YAML: {error}", path.display()), hint)
+        let message = format!("cannot read {} as YAML: {error}", path.display());
+        pasted_in(text, path).unwrap_or_else(|| invalid(message, hint))
     })
 }
 

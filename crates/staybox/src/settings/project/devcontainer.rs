@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::compose::{self, Choice};
-use super::reader::{Reader, entries, items, privilege, unsupported};
+use super::reader::{Reader, entries, items, pasted_in, privilege, unsupported};
 use super::substitution::Syntax;
 use super::volumes::{self, WORKSPACES};
 use super::{run_args, service};
@@ -94,7 +94,8 @@ fn parse(text: &str, path: &Path) -> Result<Map<String, Value>> {
         Ok(Value::Object(keys)) => Ok(keys),
         Ok(_) => Err(invalid(format!("{} holds no JSON object", path.display()), hint)),
         Err(error) => {
-            Err(invalid(format!("cannot read {} as JSON: {error}", path.display()), hint))
+            let message = format!("cannot read {} as JSON: {error}", path.display());
+            Err(pasted_in(text, path).unwrap_or_else(|| invalid(message, hint)))
         }
     }
 }

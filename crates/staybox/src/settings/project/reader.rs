@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::substitution::{Syntax, substitute};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::model::definition::Definition;
 use crate::model::spec::Spec;
 use crate::model::spec::project::fill;
 use crate::settings::mount::real_path;
 use crate::settings::problem::{Checked, Problem, invalid, quoted};
 use crate::settings::text_file::TextFile;
-use crate::settings::{kind, value};
+use crate::settings::{kind, pasted, value};
 
 /// The most refusals that one message spells out.
 const MAX_LISTED: usize = 12;
@@ -263,4 +263,13 @@ pub(super) fn outside(path: &Path, mount: &str) -> Problem {
 
 pub(super) fn shown(path: &Path) -> String {
     quoted(&path.to_string_lossy())
+}
+
+/// The error for a file that does not parse, if a line of it shows that it was pasted.
+pub(super) fn pasted_in(text: &str, path: &Path) -> Option<Error> {
+    let mut lines = (1..).zip(text.lines());
+    let (number, line) =
+        lines.find(|it| pasted::is_fence(it.1) || pasted::has_unusual_layout(it.1))?;
+    let Problem { what, hint } = pasted::problem(line)?;
+    Some(invalid(format!("line {number} of {} {what}", path.display()), hint))
 }

@@ -169,6 +169,9 @@ fn a_file_is_read_as_editors_save_it() {
     }
     World::with(DEV, "{\n\"image\": }").assert_refused(&["as JSON", "line 2"]);
     World::with(DEV, "[".repeat(100_000)).assert_refused(&["as JSON"]);
+    World::with(DEV, "```json\n{}\n```").assert_refused(&["line 1", "Markdown"]);
+    World::with("compose.yaml", "```yaml\nservices: {}\n```")
+        .assert_refused(&["line 1", "Markdown"]);
     World::with(DEV, "").assert_refused(&["no JSON object"]);
     World::with("compose.yaml", "services:\n\tweb: hunter2").assert_refused(&["as YAML", "line 2"]);
     World::with("compose.yaml", "").assert_refused(&["no `services`"]);

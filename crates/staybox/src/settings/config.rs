@@ -8,17 +8,18 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::config_file::ConfigFile;
-use super::entry::{Entry, Origin, invalid};
+use super::draft::Draft;
+use super::entry::{Entry, Origin};
 use super::hermes::{self, Install};
-use super::resolve::Draft;
+use super::problem::{Problem, invalid};
 use super::rewrite::rewrite;
 use super::sources::{self, Mode, Sources};
 use super::table::{self, KEYS, Key};
 use super::{Arguments, Host, form, toml_update};
-use crate::notice::Notifier;
-use crate::{Builder, Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::notice::Notifier;
 
-/// The settings that a [`Builder`] would use, and the file that holds them.
+/// The settings that a [`Builder`](crate::Builder) would use, and the file that holds them.
 ///
 /// Changes go to `config.toml`: to a profile's section if the builder names a profile. In Hermes
 /// mode, changes to `terminal.*` keys go to Hermes's `config.yaml`. Every method blocks.
@@ -50,15 +51,11 @@ pub struct Setting {
     pub description: &'static str,
 }
 
-impl Builder {
-    /// Gives access to the settings, without any engine.
-    pub fn config(&self) -> Config {
-        let (arguments, notifier) = (self.arguments.clone(), self.notifier.clone());
-        Config { arguments, host: Host::current(), notifier }
-    }
-}
-
 impl Config {
+    pub(crate) fn new(arguments: Arguments, notifier: Notifier) -> Self {
+        Self { arguments, host: Host::current(), notifier }
+    }
+
     /// Every key. The values of variables are masked.
     pub fn list(&self) -> Result<Vec<Setting>> {
         let sources = self.sources()?;
@@ -98,14 +95,14 @@ impl Config {
             return Err(invalid("a profile cannot choose another", "leave out --profile"));
         }
         let entry = Entry { key, value: value.into(), origin: Origin::Default };
-        Draft::default().store(&entry, &self.host)?;
-        let bad = |problem: super::entry::Problem| problem.at(entry.origin.describe(key));
+        entry.store(&mut Draft::default(), &self.host)?;
+        let bad = |problem: Problem| problem.at(entry.origin.describe(key));
         let (path, name) = self.place_of(key.name, install)?;
         if name == key.name {
             let value = form::for_toml(&key.kind, value, &self.host).map_err(bad)?;
             rewrite(&path, |text| toml_update::set(text, self.profile(), name, &value, &path))?;
         } else {
-            let value = form::for_hermes(&key.kind, value, &self.host).map_err(bad)?;
+            let value = hermes::for_yaml(&key.kind, value, &self.host).map_err(bad)?;
             rewrite(&path, |text| hermes::edit(text, name, Some(&value), &path))?;
         }
         self.warn_if_not_in_force(key, &path);
@@ -155,7 +152,7 @@ impl Config {
     fn sources(&self) -> Result<Sources> {
         let file = ConfigFile::read(&self.own_file()?)?;
         let sources = Sources::gather(&self.arguments, &self.host, &file)?;
-        Draft::of(&sources, &self.host)?;
+        sources.merge(&self.host)?;
         Ok(sources)
     }
 

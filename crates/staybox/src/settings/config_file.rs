@@ -7,10 +7,11 @@ use std::sync::Arc;
 use serde_json::Value;
 use toml_edit::{Document, Item, TableLike};
 
-use super::entry::{Entry, Origin, invalid};
+use super::entry::{Entry, Origin};
+use super::problem::invalid;
 use super::table;
 use super::text_file::{TextFile, line_at};
-use crate::Result;
+use crate::base::error::Result;
 
 /// The version of the file's format. A file that gives none is taken to have this one.
 pub(super) const VERSION: i64 = 1;
@@ -101,7 +102,7 @@ fn section<'a>(item: &'a Item, place: &str, path: &Path) -> Result<&'a dyn Table
     item.as_table_like().ok_or_else(|| not_a_section(place, path))
 }
 
-pub(super) fn not_a_section(place: &str, path: &Path) -> crate::Error {
+pub(super) fn not_a_section(place: &str, path: &Path) -> crate::base::error::Error {
     invalid(
         format!("`{place}` in {} is not a section", path.display()),
         "put a profile's keys under a line like `[profiles.work]`",

@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::path::{Path, PathBuf};
 
-use super::entry::{Checked, Problem};
+use super::problem::{Checked, Problem};
 
 /// A snapshot, so that settings are a function of it and of files alone.
 #[derive(Clone, Default)]
@@ -58,7 +58,7 @@ impl Host {
         Ok(absolute.components().collect())
     }
 
-    pub(super) fn places(&self, home: Option<&Path>) -> crate::Result<Places> {
+    pub(super) fn places(&self, home: Option<&Path>) -> crate::base::error::Result<Places> {
         if let Some(home) = home.or_else(|| self.setting("STAYBOX_HOME").map(Path::new)) {
             let home = self.absolute(home, None).map_err(|problem| problem.at("STAYBOX_HOME"))?;
             let config_file = home.join("config.toml");

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::entry::{Checked, Problem, closest, quoted};
+use super::draft::Draft;
 use super::host::Host;
-use super::resolve::Draft;
+use super::problem::{Checked, Problem, closest, quoted};
 use super::{mount, value};
-use crate::identity::MAX_NAME_BYTES;
-use crate::spec::Mount;
+use crate::model::identity::MAX_NAME_BYTES;
+use crate::model::spec::Mount;
 
 /// The least memory that Docker accepts. A smaller size is taken for one without its unit.
 const MIN_SIZE: u64 = 6 << 20;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::entry::{Checked, Problem, quoted};
 use super::host::Host;
-use crate::spec::Mount;
+use super::problem::{Checked, Problem, quoted};
+use crate::model::spec::Mount;
 
 const EXAMPLE: &str = "write HOST:PATH or HOST:PATH:ro with an absolute PATH, like ./data:/data";
 /// Where the guest and its state live.

@@ -1,11 +1,11 @@
 //! The one table of keys. Flags, variables, files and the reference page all go by it.
 
 use super::OnDrift;
-use super::entry::{closest, invalid, quoted};
 use super::kind::Kind::{self, *};
+use super::problem::{closest, invalid, quoted};
 use super::value;
-use crate::Result;
-use crate::spec::{DEFAULT_NETWORK, Field, NO_NETWORK};
+use crate::base::error::Result;
+use crate::model::spec::{DEFAULT_NETWORK, Field, NO_NETWORK};
 
 pub(super) struct Key {
     pub name: &'static str,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::entry::{Checked, Problem, invalid};
+use super::problem::{Checked, Problem, invalid};
 
 /// Keeps every sum of a time and a setting far from overflow.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -21,7 +21,7 @@ const MAX_CPUS: f64 = 65_536.0;
 /// assert_eq!(staybox::parse_duration("1h30m")?.as_secs(), 5400);
 /// # Ok::<(), staybox::Error>(())
 /// ```
-pub fn parse_duration(text: &str) -> crate::Result<Duration> {
+pub fn parse_duration(text: &str) -> crate::base::error::Result<Duration> {
     duration(text).map_err(|problem| invalid(problem.what, problem.hint))
 }
 

@@ -8,9 +8,9 @@ use staybox_protocol::layout::{
 use super::host_image::HostImage;
 use super::info::Facts;
 use super::{STOP_GRACE, observe, options};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Blueprint;
-use crate::spec::{DEFAULT_NETWORK, Limits, Mount};
-use crate::{Error, ErrorKind, Result};
+use crate::model::spec::{DEFAULT_NETWORK, Limits, Mount};
 
 /// What the guest needs to act for any user, and package managers to install.
 const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
@@ -65,7 +65,7 @@ pub(super) fn container(
 }
 
 /// Podman ignores the choice, and whoever asks for a stronger runtime must never get a weaker one.
-fn runtime<'a>(asked: Option<&'a str>, facts: &Facts) -> Result<Option<&'a str>> {
+pub(super) fn runtime<'a>(asked: Option<&'a str>, facts: &Facts) -> Result<Option<&'a str>> {
     match (asked, &facts.fixed_runtime) {
         (Some(asked), Some(fixed)) if asked != fixed => {
             let message =

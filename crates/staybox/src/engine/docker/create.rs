@@ -8,10 +8,11 @@ use super::client::{Reply, Request};
 use super::host_image::HostImage;
 use super::observe::Image;
 use super::{Docker, config, pull, start};
-use crate::engine::{Blueprint, Container, Creation, Engine, Workspace};
-use crate::notice::Notifier;
-use crate::spec::{HOST_IMAGE, Limits};
-use crate::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::notice::Notifier;
+use crate::engine::{Blueprint, Creation, Engine};
+use crate::model::container::Container;
+use crate::model::spec::{HOST_IMAGE, Limits};
 
 impl Docker {
     pub(super) async fn create_container(
@@ -33,7 +34,8 @@ impl Docker {
         let Some(image) = image else { return Ok(Creation::ImageMissing) };
         let body = config::container(blueprint, &image.config, host_image.as_ref(), facts)?;
         if let Some(workspace) = blueprint.workspace.filter(|_| facts.podman) {
-            self.create_workspace(workspace).await?;
+            // Podman would make the volume along with the container, but without its labels.
+            self.create_volume(&workspace.name, json!(workspace.labels)).await?;
         }
 
         let disk_bytes = spec.extras.disk_bytes.filter(|_| facts.may_limit_disk);
@@ -48,7 +50,7 @@ impl Docker {
             name: blueprint.name.to_owned(),
             labels: blueprint.labels.clone(),
             image: spec.image.clone(),
-            phase: crate::engine::Phase::Created,
+            phase: crate::model::container::Phase::Created,
             ..Container::default()
         });
         if let Some(applied) = container.details.as_ref().and_then(|details| details.limits) {
@@ -87,14 +89,14 @@ impl Docker {
         }
     }
 
-    /// Podman would make the volume along with the container, but without its labels.
-    async fn create_workspace(&self, workspace: &Workspace) -> Result<()> {
-        let body = json!({ "Name": workspace.name, "Labels": workspace.labels });
+    /// Does nothing if there is one of that name.
+    pub(super) async fn create_volume(&self, name: &str, labels: Value) -> Result<()> {
+        let body = json!({ "Name": name, "Labels": labels });
         let reply = self.client.call(Request::post("/volumes/create").json(&body)).await?;
         if reply.is_ok() || reply.says(&["already exists"]) {
             return Ok(());
         }
-        Err(reply.error(&format!("create the workspace {}", workspace.name)))
+        Err(reply.error(&format!("create the volume {name}")))
     }
 
     async fn post_container(&self, name: &str, body: Value, disk: Option<u64>) -> Result<Reply> {

@@ -16,9 +16,9 @@ use tokio::time::{sleep, timeout};
 
 use super::client;
 use super::failure::Failure;
-use crate::engine::DEADLINE;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wait::DEADLINE;
 use crate::settings::KubernetesSettings;
-use crate::{Error, ErrorKind, Result};
 
 const PAGE: u32 = 500;
 /// The rest before a call is repeated, or a broken watch resumed.
@@ -184,6 +184,17 @@ impl Cluster {
                 _ => return Err(failure.into()),
             }
             attempts += 1;
+        }
+    }
+
+    /// Fails if the cluster would refuse the object, even with room for it.
+    pub async fn dry_run<K: Kind>(&self, object: &K) -> Result<()> {
+        let params = &PostParams { dry_run: true, ..PostParams::default() };
+        let create = |api: Api<K>| async move { api.create(params, object).await };
+        match self.call(&format!("create such {}", K::plural(&())), create).await {
+            // What it is to replace still counts against the quota.
+            Err(failure) if !failure.is_over_quota() => Err(failure.into()),
+            _ => Ok(()),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Puts a failed API call into staybox's words.
 
-use crate::engine::DEADLINE;
-use crate::{Error, ErrorKind};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::wait::DEADLINE;
 
 /// A failed call, with what the API server said while a caller may still want to look at it.
 pub(super) struct Failure {
@@ -49,6 +49,10 @@ impl Failure {
     /// The HTTP status, if the API server answered.
     pub fn code(&self) -> Option<u16> {
         self.status.as_ref().map(|(code, _)| *code)
+    }
+
+    pub fn is_over_quota(&self) -> bool {
+        self.code() == Some(403) && self.error.with_cause().contains("exceeded quota")
     }
 
     /// The API's word for it, such as `AlreadyExists`.

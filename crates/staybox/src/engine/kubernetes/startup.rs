@@ -12,9 +12,11 @@ use tokio::time::{Instant, timeout};
 use super::cluster::Cluster;
 use super::delivery;
 use super::progress::{self, Verdict};
-use crate::Result;
-use crate::engine::{Container, DEADLINE, Start};
-use crate::notice::Notifier;
+use crate::base::error::Result;
+use crate::base::notice::Notifier;
+use crate::base::wait::DEADLINE;
+use crate::engine::Start;
+use crate::model::container::Container;
 
 /// Only a pod that stays as it is for this long costs more calls than the watch.
 const QUIET: Duration = Duration::from_secs(5);
@@ -52,7 +54,7 @@ pub(super) async fn wait(
         if is_quiet || advanced.elapsed() > DEADLINE {
             let events = events(cluster, &pod).await;
             let patience = progress::patience(&pod, &events);
-            if patience == progress::WORK_PATIENCE {
+            if patience == progress::WORK_TIMEOUT {
                 // When that work ends, the next step gets a full deadline.
                 advanced = Instant::now();
                 if !std::mem::replace(&mut has_explained, true) {
@@ -60,7 +62,7 @@ pub(super) async fn wait(
                     notifier.warn(format!("still waiting for pod {}: {doing}", container.name));
                 }
             }
-            if advanced.elapsed() >= patience || began.elapsed() >= progress::WORK_PATIENCE {
+            if advanced.elapsed() >= patience || began.elapsed() >= progress::WORK_TIMEOUT {
                 return Err(progress::stalled(&pod, &events, began.elapsed()));
             }
             let lacks_volume = events.iter().any(|it| it.reason.as_deref() == Some("FailedMount"));

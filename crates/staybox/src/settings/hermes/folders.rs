@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use staybox_protocol::layout::WORKSPACE;
 
-use super::Terminal;
-use crate::identity::{label_value, short_hash};
-use crate::settings::entry::Checked;
-use crate::settings::{HermesSettings, Host, Settings, mount, value};
-use crate::spec::{Field, Mount};
+use crate::model::identity::{label_value, short_hash};
+use crate::model::spec::{Field, Mount};
+use crate::settings::draft::Terminal;
+use crate::settings::problem::Checked;
+use crate::settings::{Host, Settings, mount, value};
 
 const SHARED: &str = "/root/.hermes";
 /// Each cache, and where older versions of Hermes kept it.
@@ -26,7 +26,7 @@ const CACHES: [(&str, &str); 7] = [
 /// Mounts the task's `/root` and `/workspace`, unless the user has put something else there.
 pub(super) fn mount_task_folders(
     settings: &mut Settings,
-    hermes: &mut HermesSettings,
+    sandbox_directory: &Path,
     terminal: &Terminal,
     host: &Host,
 ) -> Checked<()> {
@@ -38,17 +38,22 @@ pub(super) fn mount_task_folders(
         add(mounts, &folder, WORKSPACE, false)?;
     }
     if terminal.keeps_folders {
-        let task = hermes.sandbox_directory.join("docker").join(task_path(&settings.identity.task));
+        let task = sandbox_directory.join("docker").join(task_path(&settings.identity.task));
         for (name, target, wanted) in
             [("home", "/root", true), ("workspace", WORKSPACE, !has_workspace)]
         {
             let folder = mount::real_path(&task.join(name));
             if wanted && add(mounts, &folder, target, false)? {
-                hermes.folders.push(folder);
+                settings.own_folders.push(folder);
             }
         }
     }
     Ok(())
+}
+
+/// Where the profile at `home` keeps its tasks' folders.
+pub(super) fn sandbox_directory(terminal: &Terminal, home: &Path) -> PathBuf {
+    mount::real_path(terminal.sandbox_directory.as_ref().unwrap_or(&home.join("sandboxes")))
 }
 
 fn shared_cwd(terminal: &Terminal, host: &Host) -> Option<PathBuf> {

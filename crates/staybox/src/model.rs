@@ -1,0 +1,9 @@
+//! Plain data, with no I/O.
+
+pub(crate) mod container;
+pub(crate) mod foreign;
+pub(crate) mod identity;
+pub(crate) mod instance;
+pub(crate) mod labels;
+pub(crate) mod recipe;
+pub(crate) mod spec;

@@ -70,7 +70,7 @@ pub struct Mount {
 pub enum Source {
     /// A canonical path on the host. A symlink in it is refused: a sandbox may have planted it.
     Host(PathBuf),
-    /// A folder on the host that, while it is empty, first gets what the image has at the target.
+    /// A folder on the host. If it is empty at the first start, it gets what the image has there.
     /// The copy is made beside it, under its name and `.seed`, and then replaces it.
     Volume(PathBuf),
     /// Memory, with options as `docker run --tmpfs` takes them.

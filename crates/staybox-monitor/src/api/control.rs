@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::config::Limits;
 use super::directory::{Directory, State};
 use super::failure::{Context, Failure, FailureKind, Result};
+use super::run::Process;
 use super::wait::{DEADLINE, wait_for};
 use super::wire;
 
@@ -62,6 +63,8 @@ impl Directory {
     /// Asks PID 1 to stop, kills it after the grace, and returns once nothing of the sandbox runs.
     /// It succeeds too if the sandbox is stopped, or gone.
     pub fn stop(&self, grace: Duration) -> Result<()> {
+        let monitor = || Ok(self.run()?.map(|run| run.monitor));
+        let ours = monitor()?;
         match self.request::<()>(&Request::Stop { grace }, STOP_DEADLINE) {
             Ok(Answer { connection, .. }) => {
                 let deadline = grace.saturating_add(DEADLINE);
@@ -70,15 +73,15 @@ impl Directory {
             }
             Err(failure) if failure.kind == FailureKind::NotRunning => {}
             Err(failure) if failure.kind == FailureKind::Timeout => {
-                self.run()?.inspect(|run| run.monitor.kill());
-                wait_for("the monitor to end", DEADLINE, || Ok((!self.is_alive()?).then_some(())))?;
+                ours.iter().for_each(Process::kill);
             }
             Err(failure) => return Err(failure),
         }
         wait_for("the sandbox to stop", DEADLINE, || match self.state() {
             Ok(State::Changing) => Ok(None),
+            // Under another monitor, someone has started it again.
+            Ok(State::Running | State::Frozen) => Ok((monitor()? != ours).then_some(())),
             Err(failure) if failure.kind != FailureKind::Gone => Err(failure),
-            // If it runs, someone has started it again.
             _ => Ok(Some(())),
         })
     }

@@ -32,7 +32,7 @@ pub enum State {
     Running,
     /// It has a monitor, and its processes are held still.
     Frozen,
-    /// It is starting, ending or being removed, for a moment.
+    /// It is starting, ending or being removed. An end lasts until the host's disk is synced.
     Changing,
     /// It has run.
     Exited(Exit),

@@ -71,7 +71,7 @@ impl Run {
 }
 
 /// Tells one process from every other, past or future.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Process {
     pub boot: String,
     /// As the host's `/proc` has it.

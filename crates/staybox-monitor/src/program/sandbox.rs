@@ -28,6 +28,7 @@ use super::cgroup::Cgroup;
 use super::sys::{self, mount};
 use super::{network, userns};
 use crate::api::failure::Context;
+use crate::api::wait::DEADLINE;
 use crate::api::{Config, Failure, FailureKind, Network, Result, wire};
 
 /// The cgroup namespace follows, once the child is in its cgroup.
@@ -37,6 +38,8 @@ const NAMESPACES: i32 =
 /// The monitor's hold on PID 1.
 pub struct Sandbox {
     init: sys::Child,
+    /// Letting go of an overlay syncs the host's disk. While this is held, PID 1's end need not wait.
+    _root: OwnedFd,
     /// The sandbox's `/dev`, where the guest listens.
     dev: OwnedFd,
     pub stderr: Option<PipeReader>,
@@ -60,7 +63,9 @@ pub fn spawn(
         confine(config, directory, cgroup, child_stderr, monitor).map(|never| match never {})
     })?;
     match await_exec(&child) {
-        Ok((dev, rest)) => Ok((Sandbox { init, dev, stderr: Some(stderr), signals }, rest)),
+        Ok(([root, dev], rest)) => {
+            Ok((Sandbox { init, _root: root, dev, stderr: Some(stderr), signals }, rest))
+        }
         Err(failure) => {
             kill_and_wait(&init);
             Err(failure)
@@ -118,18 +123,21 @@ fn confine(
 
     // All that comes from the host is opened first. After `enter`, no path leads back there.
     let program = open_program(&config.program)?;
-    let root = rootfs::mount(config, directory)?;
-    config.mounts.iter().try_for_each(|mount| volume::seed(mount, root.as_fd()))?;
     let mut plan = system::plan(config, cgroup)?;
     plan.extend(etc::plan(config, directory)?);
-    plan.extend(config.mounts.iter().map(mounts::open).collect::<Result<Vec<_>>>()?);
+    // These come before the overlay, or a mount of a folder above it would take it along.
+    let mut asked = config.mounts.iter().map(mounts::open).collect::<Result<Vec<_>>>()?;
+    let root = rootfs::mount(config, directory)?;
+    volume::seed_once(&config.mounts, &mut asked, root.as_fd(), directory)?;
+    plan.extend(asked);
     rootfs::enter(root.as_fd())?;
     etc::configure_apt(config.ids);
     let tree = mounts::attach(root, plan)?;
     let dev = system::finish(&tree)?;
     tree.seal(config.read_only_root)?;
 
-    let descriptors: Vec<_> = [dev].into_iter().chain(network.iter().map(AsFd::as_fd)).collect();
+    let network = network.iter().map(AsFd::as_fd);
+    let descriptors: Vec<_> = [tree.root(), dev].into_iter().chain(network).collect();
     wire::send(monitor, &Ok::<(), Failure>(()), &descriptors).context("reach the monitor")?;
     redirect(dev, &stderr).context("set up PID 1's input and output")?;
     let (args, env) = (c_strings(&config.args)?, c_strings(&config.env)?);
@@ -158,14 +166,15 @@ fn c_strings(texts: &[String]) -> Result<Vec<CString>> {
 }
 
 /// The child sends its descriptors, and then its exec closes the socket.
-fn await_exec(child: &UnixStream) -> Result<(OwnedFd, Vec<OwnedFd>)> {
-    child.set_read_timeout(Some(crate::api::wait::DEADLINE)).context("set a deadline")?;
+fn await_exec(child: &UnixStream) -> Result<([OwnedFd; 2], Vec<OwnedFd>)> {
+    child.set_read_timeout(Some(DEADLINE)).context("set a deadline")?;
     let receive = || wire::receive::<Result<()>>(child, "the sandbox to be set up");
     let (outcome, descriptors) = receive()?.ok_or_else(died)?;
     outcome?;
     receive()?.map_or(Ok(()), |(outcome, _)| outcome)?;
     let mut descriptors = descriptors.into_iter();
-    Ok((descriptors.next().ok_or_else(died)?, descriptors.collect()))
+    let (root, dev) = descriptors.next().zip(descriptors.next()).ok_or_else(died)?;
+    Ok(([root, dev], descriptors.collect()))
 }
 
 fn died() -> Failure {

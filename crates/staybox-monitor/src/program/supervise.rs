@@ -175,14 +175,15 @@ impl Running {
 
     fn finish(self, exit: Exit, stoppers: Vec<UnixStream>) {
         let Self { directory, alive, control, sandbox, run, trash, .. } = self;
-        // These hold the last of the sandbox's mounts, and clients that must not be kept waiting.
-        drop((sandbox, control));
+        drop(control);
         let _ = fs::remove_file(directory.path().join(SOCKET));
         // With no exit recorded, the next look tries again.
         if run.remove_cgroups().is_err() {
             return;
         }
         directory.record_exit(&Run { exit: Some(exit), ..run });
+        // This unmounts the overlay, which the next start must wait for.
+        drop(sandbox);
         let trash = trash.filter(|trash| fs::rename(directory.path(), trash).is_ok());
         drop((alive, stoppers));
         if let Some(trash) = trash {

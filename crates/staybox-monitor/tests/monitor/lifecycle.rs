@@ -54,6 +54,33 @@ fn a_stop_asks_first_and_kills_after_the_grace() {
 }
 
 #[test]
+fn each_of_racing_stops_returns_only_once_it_has_stopped() {
+    let fixture = Fixture::new();
+    fixture.start_ready(IDLE);
+    std::thread::scope(|scope| {
+        for delay in 0..16 {
+            let fixture = &fixture;
+            scope.spawn(move || {
+                std::thread::sleep(Duration::from_micros(200) * delay);
+                fixture.directory.stop(Duration::ZERO).unwrap();
+                assert!(matches!(fixture.state(), State::Exited(_)));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_monitor_that_does_not_answer_a_stop_is_killed() {
+    let fixture = Fixture::new();
+    fixture.start_ready(IDLE);
+    let processes = family(fixture.monitor_pid());
+    signal(processes[0], Signal::STOP);
+    fixture.directory.stop(LONG).unwrap();
+    assert!(matches!(fixture.state(), State::Exited(exit) if exit.code == 137));
+    assert!(!processes.into_iter().any(runs));
+}
+
+#[test]
 fn a_killed_monitor_takes_the_sandbox_with_it_before_anyone_looks() {
     let fixture = Fixture::new();
     // A change of user would have cancelled a parent-death signal.

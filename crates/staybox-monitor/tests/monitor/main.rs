@@ -4,6 +4,7 @@
 
 mod files;
 mod fixture;
+mod kills;
 mod lifecycle;
 mod limits;
 mod mounts;

@@ -108,7 +108,7 @@ fn an_empty_volume_is_filled_from_the_image_and_from_nowhere_else() {
     let list = "cd /workspace; stat -c '%N %u %a %h %Y' . d d/a d/b link pipe";
     let before = fixture.output(&format!(
         "mkdir -p /real/d; ln -s /real /workspace; cd /real; echo text >d/a; ln d/a d/b; mkfifo pipe
-         ln -s '{0}' link; ln -s '{0}' /out; chown -R 7 d; chmod 4711 d/a; touch -hd @5 * d/a .; {list}",
+         ln -s '{0}' link; ln -s '{0}' /out; chown -R 7 d; chmod 4755 d/a; touch -hd @5 * d/a .; {list}",
         outside.display(),
     ));
     let plain = fixture.config.mounts.clone();
@@ -118,12 +118,27 @@ fn an_empty_volume_is_filled_from_the_image_and_from_nowhere_else() {
     };
     let (workspace, other) = (volume("volume", "/workspace"), volume("other", "/out"));
     fs::write(folder(&fixture, "volume.seed").join("stale"), "").unwrap();
+    let as_if_new = fixture.path("container/seeded");
+    fs::remove_file(&as_if_new).unwrap();
     fixture.config.mounts.push(workspace);
     assert_eq!(fixture.output(&format!("{list}; rm -r pipe link")), before);
     assert_eq!(fs::read_to_string(fixture.path("volume/d/a")).unwrap(), "text\n");
-    assert_eq!(fixture.output("ls /workspace/"), "d\n");
+    fs::remove_file(&as_if_new).unwrap();
+    assert_eq!(fixture.output("ls /workspace/; rm -r /workspace/d"), "d\n");
+    assert_eq!(fixture.output("ls /workspace/"), "");
+    fs::remove_file(&as_if_new).unwrap();
 
     fixture.config.mounts = [plain, vec![other]].concat();
     refusal(&fixture);
     assert_eq!(fs::read_dir(fixture.path("other")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_mount_that_holds_the_container_shows_neither_its_root_nor_a_working_socket() {
+    let mut fixture = Fixture::new();
+    fixture.config.mounts.push(bind(fixture.home.path(), "/home", true));
+    let ask = r#"use IO::Socket::UNIX; $SIG{PIPE} = "IGNORE";
+        $socket = IO::Socket::UNIX->new(Peer => "/home/container/control.sock") or die;
+        print $socket pack("V/a", q("thaw")); print <$socket>;"#;
+    assert_eq!(fixture.output(&format!("ls /home/container/rootfs; perl -e '{ask}'")), "");
 }

@@ -98,6 +98,10 @@ pub fn attach(root: OwnedFd, plan: Vec<Planned>) -> Result<Tree> {
 }
 
 impl Tree {
+    pub fn root(&self) -> BorrowedFd<'_> {
+        self.root.as_fd()
+    }
+
     pub fn get(&self, target: impl AsRef<Path>) -> Option<BorrowedFd<'_>> {
         self.mounts.get(target.as_ref()).map(|planned| planned.mount.as_fd())
     }

@@ -1,4 +1,5 @@
-//! Which system calls a sandbox may make: those that Docker allows, with the same errors.
+//! Which system calls a sandbox may make: those that both Docker 20.10 and its later versions
+//! allow, with the same errors.
 //!
 //! A call that is newer than these lists fails with `ENOSYS`, and libraries fall back. Since no
 //! number is ever reused, that leaves a closed set, of which the lists name the refused part.
@@ -29,7 +30,9 @@ const REFUSED: &[c_long] = &[
     SYS_add_key, SYS_keyctl, SYS_request_key,
     SYS_io_uring_enter, SYS_io_uring_register, SYS_io_uring_setup,
     SYS_kexec_load, SYS_migrate_pages, SYS_move_pages, SYS_nfsservctl, SYS_pivot_root,
-    SYS_swapoff, SYS_swapon, SYS_userfaultfd,
+    SYS_pkey_alloc, SYS_pkey_free, SYS_pkey_mprotect, SYS_swapoff, SYS_swapon, SYS_userfaultfd,
+    // A socket's peer yields a pidfd, so with `SYS_PTRACE` these would reach the monitor.
+    SYS_pidfd_getfd, SYS_process_madvise,
 ];
 
 /// Refused unless the user has added that capability.
@@ -50,7 +53,7 @@ const GUARDED: &[(Capability, &[c_long])] = &[
     (Capability::SYS_MODULE, &[SYS_delete_module, SYS_finit_module, SYS_init_module]),
     (Capability::SYS_NICE, &[SYS_get_mempolicy, SYS_mbind, SYS_set_mempolicy]),
     (Capability::SYS_PACCT, &[SYS_acct]),
-    (Capability::SYS_PTRACE, &[SYS_kcmp, SYS_pidfd_getfd, SYS_process_madvise]),
+    (Capability::SYS_PTRACE, &[SYS_kcmp, SYS_process_vm_readv, SYS_process_vm_writev]),
     (Capability::SYS_TIME, &[SYS_clock_settime, SYS_settimeofday]),
     (Capability::SYS_TTY_CONFIG, &[SYS_vhangup]),
 ];
@@ -79,9 +82,9 @@ mod arch {
 
 #[cfg(not(target_arch = "x86_64"))]
 mod arch {
-    /// `rseq`, in the table that newer architectures share. `kexec_file_load` follows it.
+    /// `rseq`, in the table that newer architectures share.
     pub const LAST_OWN: u32 = 293;
-    pub const REFUSED: &[libc::c_long] = &[294];
+    pub const REFUSED: &[libc::c_long] = &[];
     pub const FAKED: &[libc::c_long] = &[];
 }
 
@@ -114,12 +117,13 @@ fn refused(kept: Capability) -> Result<Rules, BackendError> {
     let calls = REFUSED.iter().chain(arch::REFUSED).chain(guarded);
     let mut rules: Rules = calls.map(|&call| (call, Vec::new())).collect();
 
-    // Only the low half of each argument, as the kernel ignores the rest.
-    let first = |test, value| SeccompCondition::new(0, SeccompCmpArgLen::Dword, test, value);
-    let rule = |test, value| SeccompRule::new(vec![first(test, value)?]);
+    let first = |length, test, value| SeccompCondition::new(0, length, test, value);
+    // Only the low half of the argument, as the kernel ignores the rest.
+    let rule = |test, value| SeccompRule::new(vec![first(SeccompCmpArgLen::Dword, test, value)?]);
     let families = REFUSED_SOCKETS.map(|family| rule(SeccompCmpOp::Eq, family as u64));
     rules.insert(SYS_socket, families.into_iter().collect::<Result<_, _>>()?);
-    let unusual = PERSONALITIES.map(|usual| first(SeccompCmpOp::Ne, usual));
+    let unusual =
+        PERSONALITIES.map(|usual| first(SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, usual));
     let unusual = SeccompRule::new(unusual.into_iter().collect::<Result<_, _>>()?)?;
     rules.insert(SYS_personality, vec![unusual]);
     if !kept.contains(Capability::SYS_ADMIN) {
@@ -134,19 +138,20 @@ fn failing(rules: Rules, errno: c_int) -> Result<BpfProgram, BackendError> {
     SeccompFilter::new(rules, SeccompAction::Allow, action, arch)?.try_into()
 }
 
-/// `seccompiler` has no ranges, and would spend 1,800 instructions on this. It takes in x32's
-/// numbers too, and `clone3`, whose flags are in memory, where no filter can see them.
+/// `ENOSYS` for newer numbers, x32's among them, and for `clone3`, whose flags no filter can see.
+/// `EPERM` for the gap in the numbers. `seccompiler` has no ranges, so this one is written out.
 fn unreviewed(is_admin: bool) -> BpfProgram {
     // `jt` and `jf` count the instructions to skip.
     let step = |code: u32, k, jt, jf| sock_filter { code: code as u16, k, jt, jf };
     let hidden = if is_admin { u32::MAX } else { SYS_clone3 as u32 };
     vec![
         step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0),
-        step(BPF_JMP | BPF_JGT | BPF_K, arch::LAST_OWN, 0, 4),
-        step(BPF_JMP | BPF_JGE | BPF_K, FIRST_COMMON, 0, 2),
         step(BPF_JMP | BPF_JGT | BPF_K, LAST_REVIEWED, 1, 0),
         step(BPF_JMP | BPF_JEQ | BPF_K, hidden, 0, 1),
         step(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS as u32, 0, 0),
+        step(BPF_JMP | BPF_JGT | BPF_K, arch::LAST_OWN, 0, 2),
+        step(BPF_JMP | BPF_JGE | BPF_K, FIRST_COMMON, 1, 0),
+        step(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM as u32, 0, 0),
         step(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0),
     ]
 }

@@ -16,23 +16,45 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
+use super::mounts::{self, Planned};
 use crate::api::failure::Context;
 use crate::api::wait::{DEADLINE, wait_for};
 use crate::api::{Mount, Result, Source, wire};
 use crate::program::files;
 
+/// Only at a container's first start, or a workspace that was emptied would fill again at a wake.
+/// `opened` has an entry for each of `asked`.
+pub fn seed_once(
+    asked: &[Mount],
+    opened: &mut [Planned],
+    root: BorrowedFd<'_>,
+    directory: &Path,
+) -> Result<()> {
+    let marker = directory.join("seeded");
+    if marker.exists() {
+        return Ok(());
+    }
+    for (mount, opened) in asked.iter().zip(opened) {
+        if let Source::Volume(volume) = &mount.source {
+            seed(volume, &mount.target, root)?;
+            // The folder that was opened may have been replaced.
+            *opened = mounts::open(mount)?;
+        }
+    }
+    fs::write(&marker, "").context(format_args!("write {}", marker.display()))
+}
+
 /// It is all or nothing, even if the monitor is killed.
-pub fn seed(mount: &Mount, root: BorrowedFd<'_>) -> Result<()> {
-    let Source::Volume(volume) = &mount.source else { return Ok(()) };
+fn seed(volume: &Path, target: &Path, root: BorrowedFd<'_>) -> Result<()> {
     let is_empty = |path: &Path| fs::read_dir(path).is_ok_and(|mut it| it.next().is_none());
     if !is_empty(volume) {
         return Ok(());
     }
-    let action = format_args!("copy the image's {:?} to {volume:?}", mount.target);
+    let action = format_args!("copy the image's {target:?} to {volume:?}");
     let original = wait_for("the image's files", DEADLINE, || {
         let (flags, resolve) =
             (OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, ResolveFlags::IN_ROOT);
-        match openat2(root, &mount.target, flags, Mode::empty(), resolve) {
+        match openat2(root, target, flags, Mode::empty(), resolve) {
             // Something was renamed, anywhere on the machine, while a `..` was followed.
             Err(Errno::AGAIN) => Ok(None),
             other => Ok(Some(other.ok())),

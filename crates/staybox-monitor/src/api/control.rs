@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::config::Limits;
-use super::directory::{Directory, State};
+use super::directory::{Directory, LOCK, State};
 use super::failure::{Context, Failure, FailureKind, Result};
 use super::run::Process;
 use super::wait::{DEADLINE, wait_for};
@@ -23,7 +23,8 @@ const GUEST_DEADLINE: Duration = Duration::from_secs(5);
 /// How long a monitor may take to agree to stop, before it is killed.
 const STOP_DEADLINE: Duration = Duration::from_secs(10);
 
-/// Each is answered with a `Result`.
+/// Each is answered with a `Result`, if it comes with the container's [`LOCK`] file, open for
+/// writing. A socket can be reached even through a read-only mount, by any sandbox that has one.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
@@ -119,7 +120,8 @@ impl Directory {
         let directory = File::open(self.path())?;
         let connection = UnixStream::connect(wire::path_of(&directory).join(SOCKET))?;
         connection.set_read_timeout(Some(deadline))?;
-        wire::send(&connection, request, &[])?;
+        let proof = File::options().write(true).open(self.path().join(LOCK))?;
+        wire::send(&connection, request, &[proof.as_fd()])?;
         Ok(connection)
     }
 }

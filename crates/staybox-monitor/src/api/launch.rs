@@ -3,6 +3,7 @@
 //! The program's one argument is a [`Job`]. Its standard input is a socket, on which it answers
 //! with a `Result`.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -23,6 +24,20 @@ use super::wire;
 
 /// How long work on a tree of files may take.
 const TREE_DEADLINE: Duration = Duration::from_secs(3600);
+
+/// All that it needs of the caller's variables, in either case. The others may hold secrets.
+const VARIABLES: [&str; 10] = [
+    "ALL_PROXY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "LOCALDOMAIN",
+    "NO_PROXY",
+    "PATH",
+    "RES_OPTIONS",
+    "USER",
+    "XDG_RUNTIME_DIR",
+];
 
 /// The monitor's program, in a file on the host that no sandbox can write.
 #[derive(Clone, Debug)]
@@ -93,7 +108,7 @@ impl Monitor {
     }
 
     /// Starts the sandbox unless it runs, and returns once PID 1 has been executed. If that fails,
-    /// its state is as it was. The monitor inherits the caller's environment, and nothing else.
+    /// its state is as it was. The gateway gets the caller's proxy variables.
     pub fn start(&self, directory: &Directory) -> Result<Started> {
         self.run(&Job::Start { directory: absolute(directory.path())? }, 2 * DEADLINE)
     }
@@ -156,6 +171,8 @@ impl Monitor {
     fn spawn(&self, job: &str, socket: OwnedFd) -> Result<Child> {
         let mut command = Command::new(absolute(&self.0)?);
         command.arg0("staybox-monitor").arg(job).process_group(0);
+        let is_needed = |name: &OsStr| VARIABLES.iter().any(|it| name.eq_ignore_ascii_case(it));
+        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_needed(name)));
         command.stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
         wait_for("the monitor's program to be written", DEADLINE, || match command.spawn() {
             // A child of ours was forked while we wrote the file, and has it open until its exec.

@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustix::fs::{
-    AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, Uid, chmod, chownat, openat, renameat_with,
-    unlinkat,
+    AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Uid, chmod, chownat, openat2,
+    renameat_with, unlinkat,
 };
 use rustix::io::Errno;
 
@@ -19,10 +19,10 @@ use crate::api::{Failure, FailureKind, Result, wire};
 /// Folders below this depth are moved to the top, which bounds the stack and the descriptors.
 const MAX_DEPTH: usize = 32;
 
-/// Deletes a tree, and follows no symlink in it. Another process may be deleting it too.
+/// Deletes a tree, but through no symlink or mount in it. Another process may be deleting it too.
 pub fn delete(path: &Path) -> Result<()> {
     let deleted = match rustix::fs::unlink(path) {
-        Err(Errno::ISDIR) => open_folder(CWD, path).and_then(|top| {
+        Err(Errno::ISDIR) => open_folder(CWD, path, ResolveFlags::empty()).and_then(|top| {
             let mut tree = Tree { top: top.as_fd(), moved: 0 };
             loop {
                 let moved = tree.moved;
@@ -61,7 +61,8 @@ impl Tree<'_> {
     ) -> rustix::io::Result<()> {
         match unlinkat(folder, name, AtFlags::empty()) {
             Err(Errno::ISDIR) if depth < MAX_DEPTH => {
-                self.empty(open_folder(folder, name)?.as_fd(), depth + 1)?;
+                let inner = open_folder(folder, name, ResolveFlags::NO_XDEV)?;
+                self.empty(inner.as_fd(), depth + 1)?;
                 unlinkat(folder, name, AtFlags::REMOVEDIR)
             }
             Err(Errno::ISDIR) => loop {
@@ -80,8 +81,10 @@ impl Tree<'_> {
 fn open_folder(
     parent: BorrowedFd<'_>,
     name: impl rustix::path::Arg,
+    resolve: ResolveFlags,
 ) -> rustix::io::Result<OwnedFd> {
-    openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    openat2(parent, name, flags, Mode::empty(), resolve)
 }
 
 fn unless_gone(outcome: rustix::io::Result<()>) -> rustix::io::Result<()> {

@@ -113,6 +113,7 @@ fn confine(
     stderr: PipeWriter,
     monitor: &UnixStream,
 ) -> Result<Infallible> {
+    privileges::lose_the_clients_priority().context("leave the client's priority")?;
     cgroup.join()?;
     sys::unshare(libc::CLONE_NEWCGROUP).context("make a cgroup namespace")?;
     rootfs::isolate()?;
@@ -133,7 +134,7 @@ fn confine(
     rootfs::enter(root.as_fd())?;
     etc::configure_apt(config.ids);
     let tree = mounts::attach(root, plan)?;
-    let dev = system::finish(&tree)?;
+    let dev = system::finish(&tree, config.ids)?;
     tree.seal(config.read_only_root)?;
 
     let network = network.iter().map(AsFd::as_fd);

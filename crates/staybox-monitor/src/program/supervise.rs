@@ -9,14 +9,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{OFlags, Stat, fcntl_getfl, fstat, stat};
 use rustix::process::Signal;
 use serde::Serialize;
 
 use super::cgroup::Cgroup;
+use super::files;
 use super::sandbox::Sandbox;
-use super::{files, sys};
 use crate::api::control::{Request, SOCKET};
-use crate::api::directory::{FROZEN, Lock};
+use crate::api::directory::{FROZEN, LOCK, Lock};
 use crate::api::run::Run;
 use crate::api::{Directory, Exit, Failure, FailureKind, Limits, Result, wire};
 
@@ -112,12 +113,9 @@ impl Running {
     }
 
     fn answer(&self, client: UnixStream, pending: &mut Pending) {
-        // A mount may show the sandbox this socket.
-        if sys::peer_is_inside(&client).unwrap_or(true) {
-            return;
-        }
         let _ = client.set_read_timeout(Some(REQUEST_DEADLINE));
-        match wire::receive(&client, "the client").map(|it| it.map(|(request, _)| request)) {
+        let received = wire::receive(&client, "the client");
+        match received.map(|it| it.filter(|it| self.is_proof(&it.1)).map(|it| it.0)) {
             Ok(Some(Request::Connect)) => reply(&client, Ok(()), self.sandbox.connect()),
             Ok(Some(Request::Stop { grace })) => {
                 self.stop(grace, pending);
@@ -139,6 +137,15 @@ impl Running {
                 reply::<()>(&client, Err(failure.with_hint(hint)), None);
             }
         }
+    }
+
+    /// See [`Request`].
+    fn is_proof(&self, descriptors: &[OwnedFd]) -> bool {
+        let [proof] = descriptors else { return false };
+        let identity = |it: Stat| (it.st_dev, it.st_ino);
+        let lock = stat(self.directory.path().join(LOCK)).map(identity);
+        fcntl_getfl(proof).is_ok_and(|flags| flags.contains(OFlags::WRONLY))
+            && fstat(proof).is_ok_and(|it| lock == Ok(identity(it)))
     }
 
     fn stop(&self, grace: Duration, pending: &mut Pending) {

@@ -2,9 +2,8 @@
 
 use std::ffi::{CStr, CString, c_int, c_long, c_uint};
 use std::io;
-use std::mem::{size_of, zeroed};
+use std::mem::zeroed;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::ptr::{null, null_mut};
 
 use rustix::process::Pid;
@@ -149,14 +148,20 @@ pub fn bring_up(socket: BorrowedFd<'_>, device: &CStr) -> io::Result<()> {
         .map(drop)
 }
 
-/// Whether the other end is in this process's pid namespace, or one beneath it.
-pub fn peer_is_inside(socket: &UnixStream) -> io::Result<bool> {
-    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-    let mut size = size_of::<libc::ucred>() as libc::socklen_t;
-    let (socket, value) = (socket.as_raw_fd(), (&raw mut peer).cast());
-    // SAFETY: the kernel writes no more than `size` bytes.
-    checked(unsafe {
-        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &raw mut size)
-    })?;
-    Ok(peer.pid != 0)
+/// Goes back to ordinary scheduling, if the client had a real-time policy.
+pub fn leave_real_time() -> io::Result<()> {
+    let priority: c_int = 0;
+    // SAFETY: the first call touches no memory, and the second reads one integer.
+    unsafe {
+        let policy = checked(libc::syscall(libc::SYS_sched_getscheduler, 0))? as c_int;
+        if [libc::SCHED_FIFO, libc::SCHED_RR].contains(&policy) {
+            checked(libc::syscall(
+                libc::SYS_sched_setscheduler,
+                0,
+                libc::SCHED_OTHER,
+                &raw const priority,
+            ))?;
+        }
+    }
+    Ok(())
 }

@@ -62,7 +62,6 @@ fn run_killing_at(fixture: &Fixture, step: usize) -> bool {
     command.arg(job.to_string()).stdin(OwnedFd::from(theirs)).env_clear();
     // SAFETY: the closure makes one system call.
     unsafe { command.pre_exec(|| trace(libc::PTRACE_TRACEME as _, 0, 0)) };
-    #[expect(clippy::zombie_processes, reason = "`next_event` reaps it")]
     let launcher = command.spawn().unwrap().id().cast_signed();
     next_event().unwrap();
     let follow = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACESYSGOOD;

@@ -165,6 +165,8 @@ fn nothing_of_the_client_is_inherited_and_an_idle_monitor_never_wakes() {
     };
     assert!(!open(monitor).contains(&fixture.path("private")));
     assert_eq!(open(family(monitor)[1]).len(), 3);
+    let variables = fs::read_to_string(format!("/proc/{monitor}/environ")).unwrap();
+    assert!(std::env::var_os("HOME").is_some() && !variables.contains("HOME="));
     assert_eq!(status(monitor, "NSsid").unwrap(), format!("{monitor}\t1"));
 
     let wakes = || status(monitor, "voluntary_ctxt_switches");

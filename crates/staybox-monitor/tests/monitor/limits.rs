@@ -1,12 +1,13 @@
 //! Where this user has no cgroup, each test checks that the monitor says so.
 
 use std::fs;
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::Signal;
-use staybox_monitor::api::{FailureKind, Limits, State, Ulimit};
+use staybox_monitor::api::{FailureKind, Limits, Monitor, State, Ulimit};
 
-use crate::fixture::{Fixture, IDLE, family, runs, signal, wait_until};
+use crate::fixture::{Fixture, IDLE, PROGRAM, family, runs, signal, wait_until};
 
 #[test]
 fn each_limit_is_enforced_or_named() {
@@ -82,4 +83,22 @@ fn ulimits_and_the_size_of_shared_memory_are_applied() {
     fixture.config.shm_bytes = Some(3 << 20);
     let script = "ulimit -Sn; ulimit -Hn; echo $(($(stat -fc '%b * %S' /dev/shm) >> 20))";
     assert_eq!(fixture.output(script), "50\n60\n3\n");
+}
+
+#[test]
+fn the_clients_soft_limits_and_priority_do_not_stick() {
+    let mut fixture = Fixture::new();
+    // Only root can have the last two, and for others they fail with a warning.
+    let client = format!(
+        "#!/bin/sh\nulimit -Sf 9999; ulimit -Sn 99; chrt -fp 1 $$; exec nice -n -30 {PROGRAM} \"$@\""
+    );
+    let install = "printf %s \"$1\" >\"$0\"; chmod +x \"$0\"";
+    let path = fixture.path("client");
+    assert!(
+        Command::new("sh").args(["-c", install]).arg(&path).arg(client).status().unwrap().success()
+    );
+    fixture.monitor = Monitor::new(path);
+    let script = "test $(ulimit -Sn) -gt 99; test $(nice) -ge 0; test $(ulimit -Sf) = $(ulimit -Hf)
+                  ulimit -Hr; chrt -p $$ | grep -c -e FIFO -e RR || true";
+    assert_eq!(fixture.output(script), "0\n0\n");
 }

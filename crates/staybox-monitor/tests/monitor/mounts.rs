@@ -98,6 +98,8 @@ fn what_comes_from_the_host_unasked_is_read_only() {
     let script = "for path in /proc/1/exe /dev/null /usr /sys/fs/cgroup /proc/sys /; do
         touch -c $path 2>&1 | grep -c Read-only; done; echo written >/dev/null";
     assert_eq!(fixture.output(script), "1\n".repeat(6));
+    let owned = "find /proc/[a-z]* -maxdepth 0 ! -type l ! -type c -uid 0 -writable";
+    assert_eq!(fixture.output(owned), "");
 }
 
 #[test]

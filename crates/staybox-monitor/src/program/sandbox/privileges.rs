@@ -1,7 +1,11 @@
 //! The last step before PID 1: giving up all that the setup needed, and all that the client had.
 
+use std::{fs, io};
+
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{
+    Resource, Rlimit, getpriority_process, getrlimit, setpriority_process, setrlimit,
+};
 use rustix::thread::{
     CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities,
     set_no_new_privs, set_thread_groups,
@@ -37,6 +41,7 @@ const RESOURCES: [(&str, Resource); 16] = [
 pub fn drop_all(config: &Config, lacks_pids_controller: bool) -> Result<()> {
     let kept = capabilities(&config.capabilities)?;
     sys::reset_signals(sys::Sigpipe::Fatal);
+
     set_ulimits(&config.ulimits, config.limits.pids.filter(|_| lacks_pids_controller))?;
     // A plain user may have only 200 keys. The filter refuses every call on keys in any case.
     let _ = sys::leave_keyring();
@@ -51,6 +56,20 @@ pub fn drop_all(config: &Config, lacks_pids_controller: bool) -> Result<()> {
     // Without `no_new_privs` this needs a capability, so it comes before they go.
     seccomp::install(kept, config.ids).context("install the seccomp filter")?;
     keep_only(kept).context("drop capabilities")
+}
+
+/// Real-time scheduling would get round `cpus`, and a process that cannot be killed for memory
+/// would stall at its limit.
+pub fn lose_the_clients_priority() -> io::Result<()> {
+    sys::leave_real_time()?;
+    if getpriority_process(None)? < 0 {
+        setpriority_process(None, 0)?;
+    }
+    for resource in [Resource::Nice, Resource::Rtprio] {
+        setrlimit(resource, Rlimit { current: Some(0), maximum: Some(0) })?;
+    }
+    let score = "/proc/self/oom_score_adj";
+    if fs::read(score)?.starts_with(b"-") { fs::write(score, "0") } else { Ok(()) }
 }
 
 fn capabilities(names: &[String]) -> Result<CapabilitySet> {
@@ -73,6 +92,11 @@ fn keep_only(kept: CapabilitySet) -> rustix::io::Result<()> {
 }
 
 fn set_ulimits(ulimits: &[Ulimit], processes: Option<u64>) -> Result<()> {
+    // What the first client was held to must not stick to a sandbox that outlives it.
+    for resource in [Resource::As, Resource::Cpu, Resource::Data, Resource::Fsize] {
+        let Rlimit { maximum, .. } = getrlimit(resource);
+        setrlimit(resource, Rlimit { current: maximum, maximum }).context("raise a ulimit")?;
+    }
     let descriptors = getrlimit(Resource::Nofile);
     let current = descriptors.maximum.map(|most| most.min(MOST_DESCRIPTORS));
     setrlimit(Resource::Nofile, Rlimit { current, ..descriptors }).context("raise `nofile`")?;

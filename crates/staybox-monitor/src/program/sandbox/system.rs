@@ -119,7 +119,7 @@ fn cgroup_views(cgroup: &Cgroup) -> io::Result<Vec<Planned>> {
 }
 
 /// Adds the links and the masks, and gives `/dev`.
-pub fn finish(tree: &Tree) -> Result<BorrowedFd<'_>> {
+pub fn finish(tree: &Tree, ids: Ids) -> Result<BorrowedFd<'_>> {
     let get = |target| tree.get(target).ok_or(Errno::NOENT).context(format_args!("find {target}"));
     let (dev, null, proc, sys) = (get("/dev")?, get("/dev/null")?, get("/proc")?, get("/sys")?);
     for (name, destination) in DEVICE_LINKS {
@@ -130,13 +130,33 @@ pub fn finish(tree: &Tree) -> Result<BorrowedFd<'_>> {
         true => mount::create(c"tmpfs", &["mode=555"], INERT | READ_ONLY),
         false => mount::bind(null, READ_ONLY),
     };
-    READ_ONLY_IN_PROC.iter().try_for_each(|path| cover(proc, path, itself))?;
+    for name in read_only_in_proc(ids).context("list /proc")? {
+        cover(proc, &name, itself)?;
+    }
     MASKED_IN_PROC.iter().try_for_each(|path| cover(proc, path, nothing))?;
     MASKED_IN_SYS.iter().try_for_each(|path| cover(sys, path, nothing))?;
     for path in thermal_throttles() {
         cover(sys, &path, nothing)?;
     }
     Ok(dev)
+}
+
+/// The host's root owns all that is not about a process, so with no capability it could change the
+/// modes of those files for the whole machine. Docker leaves that to AppArmor, which we lack.
+fn read_only_in_proc(ids: Ids) -> io::Result<Vec<String>> {
+    if ids != Ids::Host {
+        return Ok(READ_ONLY_IN_PROC.map(String::from).into());
+    }
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir("/proc")? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_masked = MASKED_IN_PROC.contains(&&*name);
+        if name.parse::<u32>().is_err() && !entry.file_type()?.is_symlink() && !is_masked {
+            names.push(name);
+        }
+    }
+    Ok(names)
 }
 
 /// Like `/proc/interrupts`, they tell what the host's CPUs are doing.

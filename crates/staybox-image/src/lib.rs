@@ -34,8 +34,10 @@ pub mod limits {
     pub const LAYERS: usize = 128;
     /// Bytes in a layer, packed or unpacked.
     pub const LAYER_BYTES: u64 = 64 << 30;
-    /// Entries in a layer.
+    /// Entries in a layer, with the directories that their paths imply.
     pub const LAYER_ENTRIES: u64 = 4_000_000;
+    /// Bytes in the paths of a layer's files, all together.
+    pub const LAYER_PATH_BYTES: usize = 512 << 20;
     /// Bytes of names and attributes for one entry.
     pub const HEADER_BYTES: u64 = 1 << 20;
     /// Bytes in a manifest, an index or a configuration.
@@ -44,4 +46,6 @@ pub mod limits {
     pub const ARCHIVE_BYTES: u64 = 256 << 30;
     /// Entries in an archive of images.
     pub const ARCHIVE_ENTRIES: u64 = 10_000;
+    /// Images in an archive, each counted under each of its names.
+    pub const ARCHIVE_NAMES: usize = 256;
 }

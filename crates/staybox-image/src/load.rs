@@ -13,7 +13,7 @@ use crate::digest::Digest;
 use crate::error::{AtPath, Error, Result};
 use crate::limits;
 use crate::manifest::{self, Configuration, Descriptor, Manifest, native_architecture};
-use crate::reference::Reference;
+use crate::reference::{Reference, Version};
 use crate::store::{Image, Store};
 use crate::unpack::{beneath_root, copy_content, for_each_entry};
 
@@ -43,8 +43,10 @@ impl Store {
             let layers = listed.layers.unwrap_or_default();
             let configuration = Configuration::parse(&files.read(&listed.config)?, layers.len())?;
             let names = listed.repo_tags.into_iter().flatten();
-            let names = names.map(|name| Ok(name.parse::<Reference>()?.to_string()));
-            let mut names = names.collect::<Result<Vec<_>>>()?;
+            let mut names = names.map(|name| name.parse()).collect::<Result<Vec<Reference>>>()?;
+            // Only a pull can show that a name with a digest is true.
+            names.retain(|name| matches!(name.version, Version::Tag(_)));
+            let mut names: Vec<_> = names.iter().map(Reference::to_string).collect();
             if names.is_empty() {
                 names.push(configuration.id.to_string());
             }
@@ -117,18 +119,22 @@ impl Files {
 
     fn images(&self) -> Result<Vec<Listed>> {
         let (docker, oci) = (Path::new("manifest.json"), Path::new("index.json"));
-        let images = if self.find(docker).is_some() {
+        let images: Vec<Listed> = if self.find(docker).is_some() {
             manifest::parse(&self.read(docker)?, "manifest.json")?
         } else if self.find(oci).is_some() {
             let index: Manifest = manifest::parse(&self.read(oci)?, "index.json")?;
             let entries = index.manifests.into_iter().flatten();
             let native = entries.filter(|entry| entry.suits(native_architecture()));
-            native.map(|entry| self.oci_image(&entry)).collect::<Result<Vec<_>>>()?
+            native.take(limits::ARCHIVE_NAMES + 1).map(|entry| self.oci_image(&entry)).collect::<Result<Vec<_>>>()?
         } else {
             return Err(Error::invalid("it has neither a manifest.json nor an index.json"));
         };
         if images.is_empty() {
             return Err(Error::invalid("it holds no image for this machine"));
+        }
+        let names = images.iter().map(|it| it.repo_tags.as_ref().map_or(0, Vec::len).max(1));
+        if names.sum::<usize>() > limits::ARCHIVE_NAMES {
+            return Err(Error::invalid(format!("it names more than {} images", limits::ARCHIVE_NAMES)));
         }
         Ok(images)
     }

@@ -38,11 +38,12 @@ pub(crate) struct Unpacked {
     pub bytes: u64,
 }
 
-/// Unpacks a plain tar into `root`, an empty directory that nobody else can reach.
-pub(crate) fn unpack(tar: impl Read, root: &Path) -> Result<Unpacked> {
+/// Unpacks a plain tar into `root`, an empty directory that nobody else can reach. Directories that
+/// a later entry replaces are moved into `trash`, since they may be too deep to delete here.
+pub(crate) fn unpack(tar: impl Read, root: &Path, trash: &Path) -> Result<Unpacked> {
     let opened = fs::open(root, DIRECTORY, Mode::empty()).at(root)?;
-    let mut layer = Layer { root: opened, path: root, deferred: HashMap::new(), bytes: 0 };
-    layer.defer(&layer.root.try_clone().at(root)?, ".".as_ref(), Attributes::IMPLIED).at(root)?;
+    let deferred = HashMap::from([(fs::fstat(&opened).at(root)?.st_ino, Attributes::IMPLIED)]);
+    let mut layer = Layer { root: opened, trash, deferred, made: 0, bytes: 0 };
     for_each_entry(tar, limits::LAYER_ENTRIES, |entry| layer.add(entry))?;
     Ok(Unpacked { owners: finish::apply(root, &layer.deferred)?, bytes: layer.bytes })
 }
@@ -54,9 +55,11 @@ pub(crate) fn is_opaque(directory: &Path) -> bool {
 
 struct Layer<'a> {
     root: OwnedFd,
-    path: &'a Path,
+    trash: &'a Path,
     /// What can be set only at the end. It is kept by inode, since a later entry may replace a path.
     deferred: HashMap<u64, Attributes>,
+    /// How many files and directories it has made.
+    made: u64,
     bytes: u64,
 }
 
@@ -92,7 +95,10 @@ impl Layer<'_> {
             EntryType::Fifo => fs::mknodat(&parent, name, FileType::Fifo, Mode::RUSR, 0)?,
             // A sandbox could not open them.
             EntryType::Char | EntryType::Block => return Ok(()),
-            _ => self.write_file(entry, &parent, name)?,
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                self.write_file(entry, &parent, name)?;
+            }
+            _ => return Err(io::Error::other("it is no kind of file that a layer can hold")),
         }
         if kind != EntryType::Symlink {
             fs::chmodat(&parent, name, Mode::from_raw_mode(attributes.mode), AtFlags::empty())?;
@@ -156,7 +162,7 @@ impl Layer<'_> {
         Ok(directory)
     }
 
-    fn make_directory(&self, parent: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
+    fn make_directory(&mut self, parent: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
         let before = kind_of(parent, name)?;
         if before != Some(FileType::Directory) {
             self.clear(parent, name)?;
@@ -171,19 +177,23 @@ impl Layer<'_> {
     }
 
     /// Removes what an earlier entry put there.
-    fn clear(&self, parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
+    fn clear(&mut self, parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
         match fs::unlinkat(parent, name, AtFlags::empty()) {
             Ok(()) | Err(Errno::NOENT) => Ok(()),
             Err(Errno::ISDIR) => {
-                let doomed = self.path.with_extension("replaced");
-                fs::renameat(parent, name, fs::CWD, &doomed)?;
-                std::fs::remove_dir_all(doomed)
+                self.made += 1;
+                Ok(fs::renameat(parent, name, fs::CWD, self.trash.join(self.made.to_string()))?)
             }
             Err(error) => Err(error.into()),
         }
     }
 
     fn defer(&mut self, parent: &OwnedFd, name: &OsStr, attributes: Attributes) -> io::Result<()> {
+        self.made += 1;
+        if self.made > limits::LAYER_ENTRIES {
+            let limit = limits::LAYER_ENTRIES;
+            return Err(io::Error::other(format!("the layer has more than {limit} files")));
+        }
         let stat = fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?;
         if FileType::from_raw_mode(stat.st_mode).is_dir() || !attributes.is_roots() {
             self.deferred.insert(stat.st_ino, attributes);

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::{Lease, Store};
@@ -47,13 +48,13 @@ impl Store {
         if destination.exists() {
             return Ok(());
         }
-        let scratch = self.scratch()?;
+        let (scratch, trash) = (self.scratch()?, self.scratch()?);
         let files = scratch.path().join("fs");
         fs::create_dir(&files).at(&files)?;
 
         let mut source =
             Metered { reader: open()?, claim: &claim.0, meter, count: 0, failure: None };
-        let unpacked = unpack_checked(&mut source, diff_id, blob, &files);
+        let unpacked = unpack_checked(&mut source, diff_id, blob, &files, trash.path());
         // Decoders and parsers blur why their input ended.
         let unpacked = unpacked.map_err(|error| source.failure.unwrap_or(error))?;
         if self.namespace.has_many_ids() && !unpacked.owners.is_empty() {
@@ -86,13 +87,14 @@ fn unpack_checked(
     source: impl Read,
     diff_id: &Digest,
     blob: Option<&Descriptor>,
-    files: &std::path::Path,
+    files: &Path,
+    trash: &Path,
 ) -> Result<unpack::Unpacked> {
     let unreadable = |cause| Error::io(format!("the layer {diff_id}"), cause);
     let limit = blob.map_or(u64::MAX, |blob| blob.size).min(limits::LAYER_BYTES);
     let mut packed = Hashing::new(source, limit);
     let mut tar = Hashing::new(decompress(&mut packed).map_err(unreadable)?, limits::LAYER_BYTES);
-    let unpacked = unpack::unpack(&mut tar, files)?;
+    let unpacked = unpack::unpack(&mut tar, files, trash)?;
     diff_id.expect(&tar.finish().map_err(unreadable)?, "the unpacked layer")?;
     if let Some(blob) = blob {
         blob.digest.expect(&packed.finish().map_err(unreadable)?, "the layer")?;

@@ -58,6 +58,13 @@ fn a_repeated_layer_is_a_link_in_the_archive_and_is_mounted_once() {
 }
 
 #[test]
+fn an_archive_cannot_claim_a_name_with_a_digest() {
+    let (fixture, pinned) = (Fixture::new(), format!("python@{}", Digest::of(b"the real one")));
+    fixture.store.load(&saved(&[&pinned], &[&layer("a", "forged")])[..]).unwrap();
+    assert_eq!(fixture.store.find(&pinned).unwrap(), None);
+}
+
+#[test]
 fn a_layer_with_an_opaque_root_is_the_lowest() {
     let fixture = Fixture::new();
     let archive = saved(&["x"], &[&layer("a", "hidden"), &layer(".wh..wh..opq", "")]);
@@ -104,6 +111,7 @@ fn a_bad_archive_names_its_fault_and_leaves_nothing() {
         (b"\xfd7zXZ\0".to_vec(), "not xz"),
         (layer("../manifest.json", "[]"), "leads out"),
         (layer("manifest.json", r#"[{"Config": "/absent"}]"#), "lacks /absent"),
+        (saved(&["x"; limits::ARCHIVE_NAMES + 1], &[&empty]), "more than 256 images"),
         (saved(&["No Name"], &[&empty]), "not an image's name"),
         (saved(&["x"], &[&empty[..]; limits::LAYERS + 1]), "the limit is 128"),
     ] {

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
-use crate::error::{AtPath, Result};
+use crate::error::{AtPath, Error, Result};
+use crate::limits;
 
 /// A file that is not root's. Only root of the sandboxes' user namespace can give it away.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,13 +63,19 @@ impl Attributes {
 /// Sets the directories' modes and times, and lists the owners. It follows no symlink.
 pub(super) fn apply(root: &Path, deferred: &HashMap<u64, Attributes>) -> Result<Vec<Owner>> {
     let (mut owners, mut directories) = (Vec::new(), Vec::new());
-    let mut pending = vec![PathBuf::new()];
+    let (mut pending, mut path_bytes) = (vec![PathBuf::new()], 0);
     while let Some(relative) = pending.pop() {
         let path = root.join(&relative);
         let metadata = fs::symlink_metadata(&path).at(&path)?;
         if metadata.is_dir() {
             for child in fs::read_dir(&path).at(&path)? {
-                pending.push(relative.join(child.at(&path)?.file_name()));
+                let child = relative.join(child.at(&path)?.file_name());
+                path_bytes += child.as_os_str().len();
+                if path_bytes > limits::LAYER_PATH_BYTES {
+                    let limit = limits::LAYER_PATH_BYTES >> 20;
+                    return Err(Error::invalid(format!("its paths take more than {limit} MiB")));
+                }
+                pending.push(child);
             }
         }
         let Some(attributes) = deferred.get(&metadata.ino()) else { continue };

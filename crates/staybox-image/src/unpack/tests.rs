@@ -29,7 +29,9 @@ impl Site {
         let temporary = tempfile::tempdir_in(parent).unwrap();
         let site = Self(temporary.path().join("1/2/3/4/5/6/7/8/9"), temporary);
         fs::create_dir_all(site.at("")).unwrap();
-        fs::create_dir(site.0.join("outside")).unwrap();
+        for directory in ["outside", "trash"] {
+            fs::create_dir(site.0.join(directory)).unwrap();
+        }
         fs::write(site.0.join("outside/a"), "precious").unwrap();
         site
     }
@@ -39,7 +41,11 @@ impl Site {
     }
 
     fn unpack(&self, tar: Tar) -> Result<Unpacked> {
-        unpack(&tar.finish()[..], &self.0.join("scratch/fs"))
+        self.unpack_bytes(&tar.finish())
+    }
+
+    fn unpack_bytes(&self, tar: &[u8]) -> Result<Unpacked> {
+        unpack(tar, &self.0.join("scratch/fs"), &self.0.join("trash"))
     }
 
     fn stat(&self, name: &str) -> fs::Metadata {
@@ -168,6 +174,17 @@ fn what_makes_no_sense_is_refused_by_name() {
     }
 }
 
+#[test]
+fn attributes_in_a_header_too_old_to_have_them_are_not_read_into_memory() {
+    let mut header = tar::Header::new_old();
+    header.set_path("x").unwrap();
+    header.set_entry_type(XHeader);
+    header.set_size(1 << 30);
+    header.set_cksum();
+    let error = Site::new().unpack_bytes(header.as_bytes()).err().unwrap().to_string();
+    assert!(error.contains("no kind of file"), "{error}");
+}
+
 /// Paths from few words, so that entries meet. `OUTSIDE` stands for that directory's real path.
 fn hostile_path() -> impl Strategy<Value = String> {
     let word = prop_oneof![
@@ -232,7 +249,7 @@ proptest! {
         }
         let site = Site::in_memory();
         let before = site.surroundings();
-        let _ = unpack(&bytes[..], &site.0.join("scratch/fs"));
+        let _ = site.unpack_bytes(&bytes);
         prop_assert_eq!(site.surroundings(), before);
     }
 }

@@ -1,8 +1,9 @@
 //! Builds the guest as a small static Linux binary, for the library to embed: one for the library's
 //! own architecture, and one for the other of x86-64 and Arm where the toolchain has the target.
+//! On Linux it builds the embedded engine's monitor too.
 //!
-//! The guest is an ordinary library crate. This script wraps it in a package of its own under
-//! `OUT_DIR`, because the guest needs another target, profile and linkage than its host.
+//! Each is an ordinary library crate. This script wraps it in a package of its own under
+//! `OUT_DIR`, because it needs another target, profile and linkage than its host.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -15,16 +16,13 @@ fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let wrapper = out.join("wrapper");
     let own = Target::own()?;
-    println!("cargo::rerun-if-env-changed=STAYBOX_PREBUILT_GUEST");
-    let prebuilt = env::var_os("STAYBOX_PREBUILT_GUEST").map(PathBuf::from);
-    let guest = match &prebuilt {
-        Some(prebuilt) => {
-            println!("cargo::rerun-if-changed={}", prebuilt.display());
-            prebuilt.clone()
-        }
-        None => build_guest(&wrapper, &own)?,
-    };
+    let prebuilt = GUEST.prebuilt();
+    let guest = prebuilt.clone().map_or_else(|| GUEST.build(&wrapper, &own), Ok)?;
     embed(&guest, &out.join("guest"), "STAYBOX_GUEST_ID")?;
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        let monitor = MONITOR.prebuilt().map_or_else(|| MONITOR.build(&wrapper, &own), Ok)?;
+        embed(&monitor, &out.join("monitor"), "STAYBOX_MONITOR_ID")?;
+    }
     build_loader(&out.join("loader"), &own)?;
 
     // Empty files stand for a guest that this toolchain cannot build.
@@ -33,7 +31,7 @@ fn main() -> Result<()> {
     fs::write(&loader, "")?;
     let mut built = guest.clone();
     if let Some(other) = Target::other()?.filter(|_| prebuilt.is_none()) {
-        match build_loader(&loader, &other).and_then(|()| build_guest(&wrapper, &other)) {
+        match build_loader(&loader, &other).and_then(|()| GUEST.build(&wrapper, &other)) {
             Ok(path) => built = path,
             // A cross linker may be there without its C library, and for another project's sake.
             Err(error) if !other.is_musl() => println!("cargo::warning={error}"),
@@ -78,46 +76,78 @@ fn build_loader(output: &Path, target: &Target) -> Result<()> {
     Ok(())
 }
 
-fn build_guest(wrapper: &Path, target: &Target) -> Result<PathBuf> {
-    let sources = PathBuf::from(env::var("DEP_STAYBOX_GUEST_DIR")?);
-    // The guest's build script is re-run, and this one with it, when any of its files changes.
-    let protocol = sources.with_file_name("staybox-protocol");
-    if protocol.exists() {
-        println!("cargo::rerun-if-changed={}", protocol.display());
-    }
-    write_wrapper(wrapper, &sources)?;
-
-    let (triple, target_dir) = (&target.triple, wrapper.join("target"));
-    let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--profile=guest", "--quiet", "--target", triple])
-        .current_dir(wrapper)
-        // Sharing either directory with the outer build would deadlock on its lock.
-        .env("CARGO_TARGET_DIR", &target_dir)
-        .env("CARGO_BUILD_BUILD_DIR", &target_dir)
-        .env("CARGO_ENCODED_RUSTFLAGS", target.static_flags().join("\x1f"))
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .status()?;
-    if !status.success() {
-        return Err(format!(
-            "cannot build the guest for {triple}: run `rustup target add {triple}`, \
-             or set STAYBOX_PREBUILT_GUEST to a guest built elsewhere"
-        )
-        .into());
-    }
-    Ok(target_dir.join(triple).join("guest/guest"))
+/// A program that the library carries. Its crate is `staybox-NAME`.
+struct Program {
+    name: &'static str,
+    /// The crates beside it that it is made from too.
+    parts: &'static [&'static str],
+    /// The crates that only it has, which a debug build leaves unoptimised.
+    own_crates: &'static [&'static str],
 }
 
-fn write_wrapper(wrapper: &Path, sources: &Path) -> Result<()> {
-    fs::create_dir_all(wrapper.join("src"))?;
-    let manifest = format!(
-        r#"[workspace]
+const GUEST: Program = Program { name: "guest", parts: &["staybox-protocol"], own_crates: &[] };
+const MONITOR: Program = Program {
+    name: "monitor",
+    parts: &["staybox-protocol", "staybox-gateway"],
+    own_crates: &["monitor", "staybox-monitor", "staybox-gateway", "hyper", "hyper-util", "http"],
+};
+
+impl Program {
+    fn variable(&self) -> String {
+        format!("STAYBOX_PREBUILT_{}", self.name.to_uppercase())
+    }
+
+    fn prebuilt(&self) -> Option<PathBuf> {
+        println!("cargo::rerun-if-env-changed={}", self.variable());
+        let path = PathBuf::from(env::var_os(self.variable())?);
+        println!("cargo::rerun-if-changed={}", path.display());
+        Some(path)
+    }
+
+    /// All programs have one profile and one target directory, so that they share dependencies.
+    fn build(&self, wrappers: &Path, target: &Target) -> Result<PathBuf> {
+        let (name, triple) = (self.name, &target.triple);
+        let sources = PathBuf::from(env::var(format!("DEP_STAYBOX_{}_DIR", name.to_uppercase()))?);
+        // Its own build script is re-run, and this one with it, when any of its files changes.
+        for part in self.parts.iter().map(|it| sources.with_file_name(it)).filter(|it| it.exists())
+        {
+            println!("cargo::rerun-if-changed={}", part.display());
+        }
+        let (wrapper, target_dir) = (wrappers.join(name), wrappers.join("target"));
+        self.write_wrapper(&wrapper, &sources)?;
+
+        let status = Command::new(env::var("CARGO")?)
+            .args(["build", "--profile=guest", "--quiet", "--target", triple])
+            .current_dir(wrapper)
+            // Sharing either directory with the outer build would deadlock on its lock.
+            .env("CARGO_TARGET_DIR", &target_dir)
+            .env("CARGO_BUILD_BUILD_DIR", &target_dir)
+            .env("CARGO_ENCODED_RUSTFLAGS", target.static_flags().join("\x1f"))
+            .env_remove("RUSTC_WORKSPACE_WRAPPER")
+            .status()?;
+        if !status.success() {
+            return Err(format!(
+                "cannot build the {name} for {triple}: run `rustup target add {triple}`, \
+                 or set {} to a {name} built elsewhere",
+                self.variable()
+            )
+            .into());
+        }
+        Ok(target_dir.join(triple).join("guest").join(name))
+    }
+
+    fn write_wrapper(&self, wrapper: &Path, sources: &Path) -> Result<()> {
+        let name = self.name;
+        fs::create_dir_all(wrapper.join("src"))?;
+        let mut manifest = format!(
+            r#"[workspace]
 
 [package]
-name = "guest"
+name = "{name}"
 edition = "2024"
 
 [dependencies]
-staybox-guest = {{ path = {sources:?} }}
+staybox-{name} = {{ path = {sources:?} }}
 
 # Its own name, so that the user's settings for release builds do not override it.
 [profile.guest]
@@ -128,16 +158,22 @@ codegen-units = 1
 panic = "abort"
 strip = true
 "#
-    );
-    fs::write(wrapper.join("Cargo.toml"), manifest)?;
-    let main = "fn main() -> std::process::ExitCode { staybox_guest::main() }\n";
-    fs::write(wrapper.join("src/main.rs"), main)?;
-    // The outer build's versions: they are already downloaded, so this works offline too.
-    let places = wrapper.ancestors().skip(1).chain(sources.ancestors());
-    if let Some(lockfile) = places.map(|dir| dir.join("Cargo.lock")).find(|path| path.exists()) {
-        fs::write(wrapper.join("Cargo.lock"), fs::read(lockfile)?)?;
+        );
+        if env::var("PROFILE")? == "debug" {
+            for package in self.own_crates {
+                manifest += &format!("package.{package}.opt-level = 0\n");
+            }
+        }
+        fs::write(wrapper.join("Cargo.toml"), manifest)?;
+        let main = format!("fn main() -> std::process::ExitCode {{ staybox_{name}::main() }}\n");
+        fs::write(wrapper.join("src/main.rs"), main)?;
+        // The outer build's versions: they are already downloaded, so this works offline too.
+        let places = wrapper.ancestors().skip(2).chain(sources.ancestors());
+        if let Some(lock) = places.map(|dir| dir.join("Cargo.lock")).find(|path| path.exists()) {
+            fs::write(wrapper.join("Cargo.lock"), fs::read(lock)?)?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// A Linux target, and what links for it.

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use staybox::{Manager, Notice, ReapOptions, RemoveOptions, ResetOptions};
 
@@ -142,6 +143,22 @@ impl Builder {
         let options = ReapOptions::default().dry_run(dry_run).all_profiles(all_profiles);
         let options = max_age.map_or(options, |age| options.max_age(age.0));
         self.manage(move |manager| async move { manager.reap(options).await.map(json) })
+    }
+
+    fn images(&self) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.images().await.map(json) })
+    }
+
+    fn load_images(&self, archive: PathBuf) -> PyResult<Operation> {
+        let archive = std::fs::File::open(&archive).map_err(|error| {
+            let number = error.raw_os_error();
+            PyOSError::new_err((number, error.kind().to_string(), archive.into_os_string()))
+        })?;
+        self.manage(|manager| async move { manager.load_images(archive).await.map(json) })
+    }
+
+    fn remove_image(&self, name: String) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.remove_image(&name).await.map(json) })
     }
 
     fn doctor(&self) -> PyResult<Operation> {

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import os
 
 from . import _settings
-from ._records import Check, Process, Reaped, ReapReport, Removed, State, Status
+from ._records import Check, Image, Process, Reaped, ReapReport, Removed, State, Status
 from ._settings import Setting
 from ._waiting import Blocking, Wait, blocking, in_event_loop, in_thread
 
@@ -61,6 +62,19 @@ class AsyncManager:
         report = await self._wait(self._builder.reap(max_age, dry_run, all_profiles))
         return ReapReport(**{fate: [Reaped(**it) for it in each] for fate, each in report.items()})
 
+    async def images(self) -> builtins.list[Image]:
+        """The embedded engine's images. On another engine, this and the next two are refused."""
+        return [Image(**it) for it in await self._wait(self._builder.images())]
+
+    async def load_images(self, archive: str | os.PathLike[str]) -> builtins.list[Image]:
+        """Adds the images in a file that `docker save`, `podman save` or an OCI tool wrote."""
+        loaded = await self._wait(self._builder.load_images(os.fspath(archive)))
+        return [Image(**it) for it in loaded]
+
+    async def remove_image(self, name: str) -> Image:
+        """Removes an image, by name or id. A sandbox that was made from it keeps working."""
+        return Image(**await self._wait(self._builder.remove_image(name)))
+
     async def doctor(self) -> builtins.list[Check]:
         """Checks the engine, the image, limits and transport."""
         return [Check(**it) for it in await self._wait(self._builder.doctor())]
@@ -80,4 +94,7 @@ class Manager(Blocking[AsyncManager]):
     remove = blocking(AsyncManager.remove)
     reset = blocking(AsyncManager.reset)
     reap = blocking(AsyncManager.reap)
+    images = blocking(AsyncManager.images)
+    load_images = blocking(AsyncManager.load_images)
+    remove_image = blocking(AsyncManager.remove_image)
     doctor = blocking(AsyncManager.doctor)

@@ -113,6 +113,14 @@ class ReapReport(Record):
     kept: list[Reaped]
 
 
+class Image(Record):
+    """An image of the embedded engine's, under one of its names."""
+
+    name: str
+    id: str
+    size_bytes: int
+
+
 class Check(Record):
     """One of `doctor`'s findings."""
 

@@ -86,3 +86,20 @@ discard() {
   halt "$1"
   rm -rf --one-file-system "$1"
 }
+
+# configure_registry DIR: for a registry that wants a password, which the rig starts inside itself.
+configure_registry() {
+  local dir=$1 password
+  apt_install docker-registry apache2-utils
+  password=$(head -c 12 /dev/urandom | base32 | tr -d =)
+  htpasswd -Bin test <<<"$password" >"$dir/htpasswd"
+  cat >"$dir/registry.yml" <<END
+version: 0.1
+storage: {filesystem: {rootdirectory: "$dir/registry"}}
+http: {addr: "127.0.0.1:5000"}
+auth: {htpasswd: {realm: test, path: "$dir/htpasswd"}}
+END
+  cat >>"$dir/env" <<END
+export STAYBOX_TEST_REGISTRY=127.0.0.1:5000 STAYBOX_TEST_REGISTRY_LOGIN='test:$password'
+END
+}

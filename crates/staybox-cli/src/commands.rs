@@ -4,6 +4,7 @@ mod completions;
 mod config;
 mod cp;
 mod doctor;
+mod image;
 mod job;
 mod ls;
 mod mcp;
@@ -69,6 +70,8 @@ pub(crate) enum Command {
     Reset(reset::Args),
     /// Remove the containers that have been stopped for long enough
     Reap(reap::Args),
+    /// Load, list and remove the embedded engine's images
+    Image(image::Args),
     /// Show and change settings
     Config(config::Args),
     /// Check the engine, the image, the limits and the transport
@@ -95,6 +98,7 @@ impl Command {
             Self::Rm(args) => Box::pin(rm::run(args)),
             Self::Reset(args) => Box::pin(reset::run(args)),
             Self::Reap(args) => Box::pin(reap::run(args)),
+            Self::Image(args) => Box::pin(image::run(args)),
             Self::Doctor(args) => Box::pin(doctor::run(args)),
             Self::Config(args) => Box::pin(async move { config::run(&args) }),
             Self::Completions(args) => Box::pin(async move { completions::run(&args) }),

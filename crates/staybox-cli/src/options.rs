@@ -19,7 +19,7 @@ pub(crate) struct Scope {
     /// Whose sandbox it is [default: the login name]
     #[arg(long, value_name = "NAME")]
     pub owner: Option<String>,
-    /// The container engine: a URL, `docker`, `podman` or `kubernetes`
+    /// The container engine: a URL, `embedded`, `docker`, `podman` or `kubernetes`
     #[arg(long, value_name = "URL")]
     pub engine: Option<String>,
     /// Use Hermes Agent's settings, labels and containers

@@ -125,7 +125,10 @@ impl Files {
             let index: Manifest = manifest::parse(&self.read(oci)?, "index.json")?;
             let entries = index.manifests.into_iter().flatten();
             let native = entries.filter(|entry| entry.suits(native_architecture()));
-            native.take(limits::ARCHIVE_NAMES + 1).map(|entry| self.oci_image(&entry)).collect::<Result<Vec<_>>>()?
+            native
+                .take(limits::ARCHIVE_NAMES + 1)
+                .map(|entry| self.oci_image(&entry))
+                .collect::<Result<Vec<_>>>()?
         } else {
             return Err(Error::invalid("it has neither a manifest.json nor an index.json"));
         };
@@ -134,7 +137,10 @@ impl Files {
         }
         let names = images.iter().map(|it| it.repo_tags.as_ref().map_or(0, Vec::len).max(1));
         if names.sum::<usize>() > limits::ARCHIVE_NAMES {
-            return Err(Error::invalid(format!("it names more than {} images", limits::ARCHIVE_NAMES)));
+            return Err(Error::invalid(format!(
+                "it names more than {} images",
+                limits::ARCHIVE_NAMES
+            )));
         }
         Ok(images)
     }

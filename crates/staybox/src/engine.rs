@@ -7,12 +7,14 @@
 //! asks for by name: it never asks which engine it has.
 
 mod abilities;
+mod choice;
 mod docker;
+#[cfg(target_os = "linux")]
+mod embedded;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -20,28 +22,14 @@ use jiff::Timestamp;
 use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub(crate) use self::abilities::{Images, Notes, Pausing, Renaming, Resizing, Sleeping};
+pub(crate) use self::abilities::{
+    ImageStore, Images, Notes, Pausing, Renaming, Resizing, Sleeping,
+};
+pub(crate) use self::choice::select;
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Workspace};
 use crate::model::spec::Spec;
-use crate::settings::Settings;
-
-/// The engine that the settings name. This is on the path of every warm command, so it contacts
-/// nothing and sets up no TLS: an engine does that on its first call.
-pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
-    match settings.engine.as_deref() {
-        #[cfg(feature = "kubernetes")]
-        Some("kubernetes") => Ok(Arc::new(kubernetes::Kubernetes::new(settings)?)),
-        #[cfg(not(feature = "kubernetes"))]
-        Some("kubernetes") => {
-            let message = "this staybox was built without Kubernetes";
-            Err(Error::new(crate::base::error::ErrorKind::Unsupported, message)
-                .with_hint("build it with the Cargo feature `kubernetes`"))
-        }
-        choice => Ok(Arc::new(docker::Docker::find(choice)?)),
-    }
-}
 
 #[async_trait]
 pub(crate) trait Engine: Send + Sync {
@@ -49,7 +37,6 @@ pub(crate) trait Engine: Send + Sync {
     fn address(&self) -> &str;
 
     /// Whether it is only the first that was found: no setting, variable or context named it.
-    #[expect(dead_code)]
     fn is_a_guess(&self) -> bool {
         false
     }
@@ -121,6 +108,10 @@ pub(crate) trait Engine: Send + Sync {
     }
 
     fn images(&self) -> Option<&dyn Images> {
+        None
+    }
+
+    fn image_store(&self) -> Option<&dyn ImageStore> {
         None
     }
 

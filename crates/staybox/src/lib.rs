@@ -50,6 +50,7 @@ pub use lifecycle::background::wait_for_cleanup;
 pub use lifecycle::reap::{ReapOptions, ReapReport, Reaped};
 pub use lifecycle::remove::{RemoveOptions, Removed};
 pub use lifecycle::status::Status;
+pub use model::image::Image;
 pub use model::instance::State;
 pub use settings::{Config, Setting, parse_duration};
 pub use transport::connection::Transport;

@@ -3,6 +3,7 @@
 pub(crate) mod container;
 pub(crate) mod foreign;
 pub(crate) mod identity;
+pub(crate) mod image;
 pub(crate) mod instance;
 pub(crate) mod labels;
 pub(crate) mod recipe;

@@ -1,12 +1,15 @@
 //! Every test that runs the `staybox` command or needs an engine. `scripts/test` sets engines up.
 //!
-//! - `conformance`: what holds on every engine. It runs on Docker, Podman and Kubernetes.
+//! - `conformance`: what holds on every engine. It runs on each.
 //! - `docker`: what needs Docker itself, or is too slow to run on every engine.
+//! - `embedded`: what needs the embedded engine.
 //! - `kubernetes`: what needs the cluster of `scripts/rigs/kubernetes`.
 //! - `offline`: what needs no engine.
 
 mod conformance;
 mod docker;
+#[cfg(target_os = "linux")]
+mod embedded;
 mod kubernetes;
 mod offline;
 mod support;

@@ -2,6 +2,8 @@
 
 pub mod cluster;
 mod dialogue;
+#[cfg_attr(not(target_os = "linux"), path = "support/embedded/absent.rs")]
+mod embedded;
 mod engine;
 mod fixture;
 mod mcp;

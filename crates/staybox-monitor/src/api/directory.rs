@@ -81,6 +81,11 @@ impl Directory {
         })
     }
 
+    /// When the run that is under way began.
+    pub fn started(&self) -> Option<std::time::SystemTime> {
+        self.0.join(RUN).metadata().and_then(|record| record.modified()).ok()
+    }
+
     /// The monitor's pid, for tests and measurements. The guest is its only child.
     pub fn monitor_pid(&self) -> Option<u32> {
         let run = self.run().ok()?.filter(|run| run.exit.is_none())?;

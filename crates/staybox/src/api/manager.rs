@@ -1,6 +1,7 @@
 //! Looks at, stops and removes sandboxes without opening them.
 
 mod doctor;
+mod images;
 mod processes;
 mod reset;
 

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use crate::base::error::Result;
 use crate::base::notice::Notifier;
 use crate::model::container::Container;
+use crate::model::image::Image;
 use crate::model::spec::Limits;
 
 /// A container keeps its files while it does not run, and a stopped one starts again. Without
@@ -58,4 +59,14 @@ pub(crate) trait Notes: Sync {
 
     /// Succeeds too if there is none.
     async fn remove_note(&self, name: &str) -> Result<()>;
+}
+
+/// Its images have no other tool, so staybox lists, loads and removes them.
+#[async_trait]
+pub(crate) trait ImageStore: Sync {
+    async fn list_images(&self) -> Result<Vec<Image>>;
+
+    async fn load_images(&self, archive: Box<dyn std::io::Read + Send>) -> Result<Vec<Image>>;
+
+    async fn remove_image(&self, name: &str) -> Result<Image>;
 }

@@ -11,13 +11,13 @@ mod abilities;
 mod archive;
 mod check;
 mod client;
-mod config;
+pub(super) mod config;
 mod create;
-mod credentials;
+pub(super) mod credentials;
 mod dial;
 mod discovery;
 mod exec;
-mod host_image;
+pub(super) mod host_image;
 mod info;
 mod observe;
 mod options;
@@ -67,6 +67,14 @@ impl Docker {
 
     fn new(client: Client) -> Self {
         Self { client, facts: OnceCell::new(), is_a_guess: false }
+    }
+
+    /// Whether there is a sign of Docker or Podman on this machine, running or not.
+    pub fn is_installed(&self) -> bool {
+        let socket = self.address().strip_prefix("unix://");
+        socket.is_none_or(|path| {
+            discovery::is_installed(path.as_ref(), &|name| std::env::var_os(name))
+        })
     }
 
     async fn facts(&self) -> Result<&Facts> {

@@ -35,7 +35,7 @@ pub(super) static KEYS: &[Key] = &[
     key("engine", Optional("auto", |it, engine| it.settings.engine = engine))
         .default("auto")
         .flag("--engine")
-        .about("A URL, `docker`, `podman` or `kubernetes`. `auto` looks for one."),
+        .about("A URL, `embedded`, `docker`, `podman` or `kubernetes`. `auto` looks for one."),
     key(
         "transport",
         Choice(&["auto", "bridge"], |it, way| it.settings.bridge_only = way == "bridge"),

@@ -77,9 +77,7 @@ async fn a_handle_heals_and_says_when_its_container_is_new() {
             ("kill", fx.engine().can_restart()),
         ];
         for (verb, _) in disturbances.into_iter().filter(|(_, possible)| *possible) {
-            // Podman 4.3 can stop a container and then report that it lost track of an exec.
-            let told = fx.docker([verb, &name]).outcome();
-            assert!(told.code == 0 || !fx.container().is_running(), "{told:?}");
+            fx.disturb(verb, &name);
             works_exactly_once().await;
             assert_eq!((sandbox.id(), *replacements.lock().unwrap()), (first.clone(), 0), "{verb}");
         }

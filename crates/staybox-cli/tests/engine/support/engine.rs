@@ -11,6 +11,12 @@ pub enum Engine {
     Podman,
     RootlessPodman,
     Kubernetes,
+    /// The embedded engine, as root.
+    Embedded,
+    /// The embedded engine, as a plain user with subordinate ids.
+    EmbeddedSubordinate,
+    /// The embedded engine, as a plain user with none.
+    EmbeddedSingle,
 }
 
 impl Engine {
@@ -20,11 +26,23 @@ impl Engine {
             Ok("podman") => Self::Podman,
             Ok("podman-rootless") => Self::RootlessPodman,
             Ok("kubernetes") => Self::Kubernetes,
+            Ok("embedded") => Self::Embedded,
+            Ok("embedded-subordinate") => Self::EmbeddedSubordinate,
+            Ok("embedded-single") => Self::EmbeddedSingle,
             _ => panic!(
                 "this test needs an engine: run scripts/test, or start one of scripts/rigs \
                  and source its `env` file"
             ),
         }
+    }
+
+    pub fn is_embedded(self) -> bool {
+        matches!(self, Self::Embedded | Self::EmbeddedSubordinate | Self::EmbeddedSingle)
+    }
+
+    /// Whether a command can be anyone but root.
+    pub fn has_other_users(self) -> bool {
+        self != Self::EmbeddedSingle
     }
 
     /// Whether it shares this machine's files: host mounts, the `host` image and the link.
@@ -50,12 +68,16 @@ impl Engine {
     }
 
     pub fn updates_limits(self) -> bool {
-        self == Self::Docker
+        self == Self::Docker || self.is_embedded()
     }
 
     fn has_cgroups(self) -> bool {
-        self != Self::RootlessPodman
-            || std::fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap()
+        match self {
+            Self::RootlessPodman => std::fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap(),
+            // The rig's user has no systemd to ask for one.
+            Self::EmbeddedSubordinate | Self::EmbeddedSingle => false,
+            _ => true,
+        }
     }
 }
 

@@ -1,15 +1,17 @@
 //! One test's world: an owner and a home of its own, emptied when the test ends.
 
+mod behind;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use staybox::Builder;
 use tempfile::TempDir;
 
-use super::engine::rows_of;
-use super::{Engine, PrivateDocker, Run, Seen, cluster, eventually, image};
+use super::{Engine, PrivateDocker, Run, image};
 
 /// The `staybox` command.
 pub fn binary() -> PathBuf {
@@ -33,6 +35,8 @@ pub struct Fixture {
     home: TempDir,
     engine: Option<Engine>,
     settings: BTreeMap<String, String>,
+    /// What has to live as long as the fixture does.
+    held: Mutex<Vec<Box<dyn Send>>>,
 }
 
 impl Fixture {
@@ -65,10 +69,16 @@ impl Fixture {
     fn at(engine: Option<Engine>, url: &str) -> Self {
         let owner = format!("test-{:012x}", fastrand::u64(..1 << 48));
         let home = tempfile::Builder::new().prefix("staybox-").tempdir().unwrap();
-        Self { owner: owner.clone(), home, engine, settings: BTreeMap::new() }
-            .with("owner", &owner)
-            .with("engine", url)
-            .with("image", image::DEBIAN)
+        Self {
+            owner: owner.clone(),
+            home,
+            engine,
+            settings: BTreeMap::new(),
+            held: Mutex::default(),
+        }
+        .with("owner", &owner)
+        .with("engine", url)
+        .with("image", image::DEBIAN)
     }
 
     /// Gives a setting to every command and builder, as configuration rather than as a flag.
@@ -154,135 +164,5 @@ impl Fixture {
         command.args(self.settings.get("kubernetes_namespace").map(|name| format!("-n={name}")));
         command.args(args);
         command
-    }
-
-    /// This fixture's containers, in any state.
-    #[track_caller]
-    pub fn containers(&self) -> Vec<Seen> {
-        self.try_containers().unwrap()
-    }
-
-    /// Its only container.
-    #[track_caller]
-    pub fn container(&self) -> Seen {
-        let mut all = self.containers();
-        assert_eq!(all.len(), 1, "expected one container: {all:?}");
-        all.remove(0)
-    }
-
-    /// The names of its workspace volumes.
-    #[track_caller]
-    pub fn workspaces(&self) -> Vec<String> {
-        self.try_workspaces().unwrap()
-    }
-
-    /// All that the engine's tool tells of a container: `docker inspect`'s object, or the pod.
-    #[track_caller]
-    pub fn inspect(&self, name: &str) -> serde_json::Value {
-        match self.engine() {
-            Engine::Kubernetes => self.kubectl(["get", "pod", name, "--output=json"]).json(),
-            _ => self.docker(["container", "inspect", name]).json()[0].take(),
-        }
-    }
-
-    #[track_caller]
-    pub fn labels(&self, name: &str) -> serde_json::Value {
-        let mut all = self.inspect(name);
-        if self.engine() != Engine::Kubernetes {
-            return all["Config"]["Labels"].take();
-        }
-        // Values that a pod's label cannot hold are in annotations.
-        let mut labels = all["metadata"]["labels"].take();
-        for (key, value) in all["metadata"]["annotations"].as_object().into_iter().flatten() {
-            labels[key] = value.clone();
-        }
-        labels
-    }
-
-    /// Ends it with no warning. It stays, stopped.
-    #[track_caller]
-    pub fn kill_container(&self, name: &str) {
-        match self.engine() {
-            Engine::Kubernetes => cluster::kill(&self.inspect(name)).succeeds(),
-            _ => self.docker(["kill", name]).succeeds(),
-        };
-        eventually("it has stopped", || {
-            !self.containers().iter().any(|it| it.name == name && it.is_running())
-        });
-    }
-
-    /// Removes it behind staybox's back, and returns once it is gone.
-    #[track_caller]
-    pub fn remove_container(&self, name: &str) {
-        match self.engine() {
-            Engine::Kubernetes => self.kubectl(["delete", "pod", name, "--now"]).succeeds(),
-            _ => self.docker(["rm", "--force", "--volumes", name]).succeeds(),
-        };
-    }
-
-    fn try_containers(&self) -> Result<Vec<Seen>, String> {
-        let mut listing = match self.engine() {
-            Engine::Kubernetes => {
-                // A pod's phase lags the end of its container.
-                let ended = "{.status.containerStatuses[0].state.terminated.exitCode}";
-                self.list(
-                    "pods",
-                    &format!("{{.metadata.name}} {{.metadata.uid}} {{.status.phase}} {ended}"),
-                )
-            }
-            _ => {
-                let format = r#"--format={{.Label "staybox.owner"}} {{.Names}} {{.ID}} {{.State}}"#;
-                self.docker(["ps", "--all", "--no-trunc", "--filter=label=staybox.owner", format])
-            }
-        };
-        let seen = |row: Vec<String>| {
-            let state = match row[2].to_lowercase().as_str() {
-                _ if row.get(3).is_some_and(|code| !code.is_empty()) => "exited".to_owned(),
-                "succeeded" | "failed" | "stopped" => "exited".to_owned(),
-                "pending" => "created".to_owned(),
-                other => other.to_owned(),
-            };
-            Seen { name: row[0].clone(), id: row[1].clone(), state }
-        };
-        Ok(rows_of(&self.owner, &mut listing)?.into_iter().map(seen).collect())
-    }
-
-    fn try_workspaces(&self) -> Result<Vec<String>, String> {
-        let mut listing = match self.engine() {
-            Engine::Kubernetes => self.list("persistentvolumeclaims", "{.metadata.name}"),
-            _ => {
-                let format = r#"--format={{.Label "staybox.owner"}} {{.Name}}"#;
-                self.docker(["volume", "ls", "--filter=label=staybox.owner", format])
-            }
-        };
-        Ok(rows_of(&self.owner, &mut listing)?.concat())
-    }
-
-    fn list(&self, resource: &str, columns: &str) -> Command {
-        let row = format!(r#"{{.metadata.labels.staybox\.owner}} {columns}{{"\n"}}"#);
-        self.kubectl(["get", resource, &format!("-ojsonpath={{range .items[*]}}{row}{{end}}")])
-    }
-}
-
-impl Drop for Fixture {
-    fn drop(&mut self) {
-        let Some(engine) = self.engine else { return };
-        let containers = self.try_containers().unwrap_or_default();
-        let containers: Vec<_> = containers.into_iter().map(|it| it.name).collect();
-        let workspaces = self.try_workspaces().unwrap_or_default();
-        let (remove_containers, remove_workspaces) = match engine {
-            Engine::Kubernetes => (
-                self.kubectl(["delete", "pod", "--now", "--wait=false"]),
-                self.kubectl(["delete", "persistentvolumeclaim", "--wait=false"]),
-            ),
-            _ => (self.docker(["rm", "--force", "--volumes"]), self.docker(["volume", "rm"])),
-        };
-        for (mut remove, names) in
-            [(remove_containers, containers), (remove_workspaces, workspaces)]
-        {
-            if !names.is_empty() {
-                remove.args(names).outcome();
-            }
-        }
     }
 }

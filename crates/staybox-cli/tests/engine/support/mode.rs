@@ -11,9 +11,10 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// Each mode with a fixture in it. Hermes runs on Docker, so its mode is tested there.
+    /// Each mode with a fixture in it. Hermes's is tested where Hermes is likely to run.
     pub fn each() -> impl Iterator<Item = (Self, Fixture)> {
-        let hermes = (Engine::under_test() == Engine::Docker).then_some(Self::Hermes);
+        let engine = Engine::under_test();
+        let hermes = [Engine::Docker, Engine::Embedded].contains(&engine).then_some(Self::Hermes);
         [Self::Native].into_iter().chain(hermes).map(|mode| (mode, mode.fixture()))
     }
 

@@ -13,7 +13,8 @@ use crate::engine::Blueprint;
 use crate::model::spec::{DEFAULT_NETWORK, Limits, Mount};
 
 /// What the guest needs to act for any user, and package managers to install.
-const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+pub(in crate::engine) const CAPABILITIES: [&str; 6] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
 /// The kernel's usual scheduling period, in microseconds.
 pub(super) const CPU_PERIOD: u64 = 100_000;
 
@@ -144,17 +145,15 @@ impl Mounts {
             }
         }
         let asked = &blueprint.spec.mounts;
-        for path in host_image.iter().flat_map(|image| &image.shared_paths) {
-            if !asked.iter().any(|mount| std::path::Path::new(path).starts_with(&mount.target)) {
-                all.mounts.push(json!({
-                    "Type": "bind",
-                    "Source": path,
-                    "Target": path,
-                    "ReadOnly": true,
-                    // A file system that is mounted beneath it would stay writable.
-                    "BindOptions": { "NonRecursive": true },
-                }));
-            }
+        for path in host_image.iter().flat_map(|image| image.paths_beside(asked)) {
+            all.mounts.push(json!({
+                "Type": "bind",
+                "Source": path,
+                "Target": path,
+                "ReadOnly": true,
+                // A file system that is mounted beneath it would stay writable.
+                "BindOptions": { "NonRecursive": true },
+            }));
         }
         for mount in asked {
             all.add(mount, facts);

@@ -12,7 +12,7 @@ use crate::base::notice::Notifier;
 /// The name under which Docker Hub's credentials are stored.
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 
-pub(super) fn registry_of(reference: &str) -> &str {
+pub(in crate::engine) fn registry_of(reference: &str) -> &str {
     match reference.split_once('/') {
         Some(("docker.io" | "index.docker.io", _)) => DOCKER_HUB,
         Some((host, _)) if host == "localhost" || host.contains(['.', ':']) => host,
@@ -20,13 +20,13 @@ pub(super) fn registry_of(reference: &str) -> &str {
     }
 }
 
-/// The value of `X-Registry-Auth`. Most images need none, so a failure is only a warning.
-pub(super) async fn header(
+/// Most images need none, so a failure is only a warning.
+pub(in crate::engine) async fn find(
     registry: &str,
     podman: bool,
     deadline: Duration,
     notifier: &Notifier,
-) -> Option<String> {
+) -> Option<DockerCredential> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
     let server = registry.to_owned();
     // A runtime would wait at its end for a blocking task, and a helper may hang on a keychain.
@@ -36,7 +36,17 @@ pub(super) async fn header(
         _ => Err(format!("the credential helper did not answer within {deadline:?}")),
     };
     let warn = |why| notifier.warn(format!("pulling without credentials for {registry}: {why}"));
-    let auth = match found.map_err(warn).ok()?? {
+    found.map_err(warn).ok()?
+}
+
+/// The value of `X-Registry-Auth`.
+pub(super) async fn header(
+    registry: &str,
+    podman: bool,
+    deadline: Duration,
+    notifier: &Notifier,
+) -> Option<String> {
+    let auth = match find(registry, podman, deadline, notifier).await? {
         DockerCredential::IdentityToken(token) => {
             json!({ "identitytoken": token, "serveraddress": registry })
         }

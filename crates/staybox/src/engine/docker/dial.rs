@@ -81,6 +81,10 @@ pub(super) fn hint(endpoint: &Endpoint, failure: Option<io::ErrorKind>) -> Strin
             "start Podman's service: `systemctl --user enable --now podman.socket`, \
              or `podman machine start` on macOS"
         }
+        (Endpoint::Unix(_), _) if cfg!(target_os = "linux") => {
+            "start Docker or Podman, name a running engine with DOCKER_HOST or `--engine URL`, \
+             or do without one: `--engine embedded`"
+        }
         (Endpoint::Unix(_), _) => {
             "install and start Docker or Podman, or name a running engine with DOCKER_HOST \
              or `--engine URL`"

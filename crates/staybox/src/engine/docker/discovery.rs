@@ -76,6 +76,15 @@ pub(super) fn discover(choice: Option<&str>, env: Env) -> Result<(Endpoint, bool
     Ok((named, true))
 }
 
+/// `socket` is the likeliest one. The usual folders count whatever `PATH` says, which cron cuts short.
+pub(super) fn is_installed(socket: &Path, env: Env) -> bool {
+    let path = env("PATH").unwrap_or_default();
+    let usual = ["/usr/bin", "/usr/local/bin", "/snap/bin"].map(PathBuf::from);
+    let mut folders = usual.into_iter().chain(std::env::split_paths(&path));
+    let has_one = |folder: PathBuf| ["docker", "podman"].iter().any(|it| folder.join(it).is_file());
+    socket.exists() || folders.any(|folder| folder.is_absolute() && has_one(folder))
+}
+
 /// The directory of the `docker` command's own settings.
 pub(super) fn config_directory(env: Env) -> PathBuf {
     let chosen = env("DOCKER_CONFIG").filter(|value| !value.is_empty());
@@ -167,7 +176,7 @@ fn parse(url: &str, origin: &str, certificates: Option<PathBuf>, env: Env) -> Re
         Error::new(ErrorKind::InvalidInput, format!("{origin} names no engine: {shown:?}"))
             .with_hint(
                 "an engine's URL is unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST; \
-                 the `engine` setting also takes docker, podman or kubernetes",
+                 the `engine` setting also takes embedded, docker, podman or kubernetes",
             )
     })
 }

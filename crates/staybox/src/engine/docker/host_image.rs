@@ -10,7 +10,7 @@ use super::archive::Archive;
 use super::client::{Client, Request};
 use super::discovery::hex;
 use crate::base::error::Result;
-use crate::model::spec::HOST_IMAGE;
+use crate::model::spec::{HOST_IMAGE, Mount};
 
 const REPOSITORY: &str = "localhost/staybox-host";
 
@@ -41,11 +41,11 @@ const OWN_FILES: [(&str, &str); 3] = [
     ("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
 ];
 
-pub(super) struct HostImage {
+pub(in crate::engine) struct HostImage {
     /// Its tag is a hash of its content, so a changed skeleton is another image.
     pub reference: String,
     /// To be mounted read-only, each at its own path.
-    pub shared_paths: Vec<&'static str>,
+    shared_paths: Vec<&'static str>,
     layer: Vec<u8>,
     config: String,
 }
@@ -91,15 +91,27 @@ impl HostImage {
         Ok(Self { reference, shared_paths, layer, config })
     }
 
-    /// Gives it to the engine. Unlike an import, a load makes one image however often it is done.
-    pub async fn load(&self, client: &Client) -> Result<()> {
+    /// Those of its paths that these mounts do not cover.
+    pub fn paths_beside(&self, mounts: &[Mount]) -> impl Iterator<Item = &'static str> {
+        let is_free =
+            |path: &&str| !mounts.iter().any(|it| Path::new(path).starts_with(&it.target));
+        self.shared_paths.iter().copied().filter(is_free)
+    }
+
+    /// As `docker save` would write it.
+    pub fn archive(&self) -> Result<Vec<u8>> {
         let manifest = json!([{ "Config": "config.json", "RepoTags": [self.reference], "Layers": ["layer.tar"] }]);
         let mut archive = Archive::new();
         archive
             .file("manifest.json", 0o644, manifest.to_string().as_bytes())
             .file("config.json", 0o644, self.config.as_bytes())
             .file("layer.tar", 0o644, &self.layer);
-        let request = Request::post("/images/load").query("quiet", "1").tar(archive.finish()?);
+        archive.finish()
+    }
+
+    /// Gives it to the engine. Unlike an import, a load makes one image however often it is done.
+    pub(super) async fn load(&self, client: &Client) -> Result<()> {
+        let request = Request::post("/images/load").query("quiet", "1").tar(self.archive()?);
         let reply = client.call(request).await?;
         // A load, too, reports its errors inside a successful reply.
         if reply.is_ok() && !reply.message().contains("\"error") {
@@ -110,7 +122,7 @@ impl HostImage {
 }
 
 /// The name by which the user knows an image.
-pub(super) fn display_name(reference: String) -> String {
+pub(in crate::engine) fn display_name(reference: String) -> String {
     match reference.split_once(':') {
         Some((REPOSITORY, _)) => HOST_IMAGE.to_owned(),
         _ => reference,

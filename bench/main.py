@@ -7,6 +7,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import embedded
 import latency
 import report
 import scale
@@ -30,6 +31,8 @@ GROUPS = {
         scale.endurance,
         scale.many,
         scale.stopped,
+        embedded.embedded_start,
+        embedded.embedded_many,
         latency.kubernetes,
     )
 }

@@ -31,6 +31,9 @@ use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Workspace};
 use crate::model::spec::Spec;
 
+/// What precedes a store's path in the embedded engine's address.
+const EMBEDDED_SCHEME: &str = "embedded://";
+
 #[async_trait]
 pub(crate) trait Engine: Send + Sync {
     /// Names this engine in messages, and tells its state directory from other engines'.

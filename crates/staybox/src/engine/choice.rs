@@ -3,12 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Engine, docker};
+use super::{EMBEDDED_SCHEME, Engine, docker};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
-
-/// What precedes a store's path in the embedded engine's address.
-pub(super) const EMBEDDED_SCHEME: &str = "embedded://";
 
 /// This is on the path of every warm command, so it contacts nothing and sets up no TLS: an engine
 /// does that on its first call.

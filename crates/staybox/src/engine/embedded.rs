@@ -25,9 +25,8 @@ use staybox_monitor::api::FailureKind;
 
 use self::create::Order;
 use self::store::Store;
-use super::choice::EMBEDDED_SCHEME;
 use super::{
-    Blueprint, Creation, Description, Engine, ImageStore, Images, Pausing, Pipe, Removal, Renaming,
+    Blueprint, Creation, Description, EMBEDDED_SCHEME, Engine, ImageStore, Images, Pausing, Pipe, Removal, Renaming,
     Resizing, Sleeping, Start,
 };
 use crate::base::error::{Error, ErrorKind, Result};

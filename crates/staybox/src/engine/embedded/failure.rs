@@ -9,6 +9,7 @@ use crate::base::error::{Error, ErrorKind, Result, printable};
 
 const FREE_SPACE: &str =
     "free some space: `staybox image rm` and `staybox rm --purge` delete files";
+const ELSEWHERE: &str = "the store must be writable, on a local file system: `--engine embedded:///PATH` chooses another";
 const OR_HOST_IMAGE: &str = "or use `--image host`, which needs no registry";
 
 /// `action` completes "cannot …".
@@ -37,7 +38,7 @@ pub(super) fn of_image(action: &str, failure: staybox_image::Error, otherwise: &
         Stalled => (ErrorKind::TimedOut, "check the network, and try again"),
         Invalid | Cancelled => (ErrorKind::Image, otherwise),
         DiskFull => (ErrorKind::Io, FREE_SPACE),
-        Io => (ErrorKind::Io, super::store::ELSEWHERE),
+        Io => (ErrorKind::Io, ELSEWHERE),
     };
     let hint = match failure.kind {
         Denied | NotFound | Unreachable | Stalled => format!("{hint}; {OR_HOST_IMAGE}"),
@@ -60,7 +61,7 @@ impl<T> AtPath<T> for io::Result<T> {
         self.map_err(|cause| {
             let hint = match cause.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => FREE_SPACE,
-                _ => super::store::ELSEWHERE,
+                _ => ELSEWHERE,
             };
             let message = format!("cannot {verb} {}", path.display());
             Error::new(ErrorKind::Engine, message).caused_by(cause).with_hint(hint)

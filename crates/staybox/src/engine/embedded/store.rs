@@ -33,7 +33,6 @@ use super::failure::AtPath;
 use crate::base::error::Result;
 use crate::base::wait::DEADLINE;
 
-pub(super) const ELSEWHERE: &str = "the store must be writable, on a local file system: `--engine embedded:///PATH` chooses another";
 const PARTS: [&str; 5] = ["programs", "containers", "names", "workspaces", "scratch"];
 
 pub(super) struct Store {

@@ -44,6 +44,7 @@ from ._records import (
     ReapReport,
     Removed,
     Status,
+    TextWait,
 )
 from ._sandbox import AsyncSandbox
 from ._sandbox_blocking import Sandbox
@@ -108,6 +109,7 @@ __all__ = [
     "Sandbox",
     "Setting",
     "Status",
+    "TextWait",
     "TimedOutError",
     "UnsupportedError",
     "WaitTimeoutError",

@@ -19,11 +19,19 @@ pub const STATE_DIR: &str = "/.staybox/state";
 pub const BRIDGE_SOCKET: &str = "/dev/staybox.sock";
 /// The default working directory.
 pub const WORKSPACE: &str = "/workspace";
+/// As [`ServeArgs::workdir`], the image's `WORKDIR`. The engine must start the guest there, or put
+/// the path in this word's place.
+pub const IMAGE_WORKDIR: &str = "image";
 
 /// The first argument of a guest that relays its stdio to [`BRIDGE_SOCKET`].
 pub const BRIDGE: &str = "bridge";
 /// The first argument of a guest that serves.
 pub const SERVE: &str = "serve";
+
+/// How many seconds processes get to end when a sandbox stops: as many as `docker stop` gives.
+pub const GRACE_SECONDS: u64 = 10;
+/// How many seconds a guest is given to stop: that grace, and time to kill what is left.
+pub const STOP_SECONDS: u64 = GRACE_SECONDS + 3;
 
 /// What the sandbox is to the guest that serves it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,12 +52,24 @@ pub struct ServeArgs {
     pub mode: Mode,
     /// The policy that holds until a client brings its own.
     pub idle: IdlePolicy,
+    /// How long processes get to end. The engine must allow the guest a little more.
+    pub grace_seconds: Option<u64>,
     /// The default user of commands, as `NAME|UID[:GROUP|GID]`. Root if absent.
     pub user: Option<String>,
     /// Whether `HOME` comes from the image, rather than from the runtime's view of root.
     pub image_sets_home: bool,
     /// Whether the workspace is staybox's own volume, which the guest may give to the user.
     pub owns_workspace: bool,
+    /// Whether `/etc/hosts` is the container's own, which the guest may add to.
+    pub owns_hosts: bool,
+    /// Where commands start: an absolute path, or [`IMAGE_WORKDIR`]. [`WORKSPACE`] if absent.
+    pub workdir: Option<String>,
+    /// Whether a plain user may become root.
+    pub sudo: bool,
+    /// A script to run as a job.
+    pub on_start: Option<String>,
+    /// Whether that script gets a login shell's variables.
+    pub login: bool,
 }
 
 impl ServeArgs {
@@ -60,12 +80,20 @@ impl ServeArgs {
             format!("--lifetime={}", self.idle.lifetime_seconds),
             format!("--max-unattended={}", self.idle.max_unattended_seconds),
         ];
-        args.extend(self.user.iter().map(|user| format!("--user={user}")));
+        args.extend(self.grace_seconds.map(|seconds| format!("--grace={seconds}")));
+        let values =
+            [("--user", &self.user), ("--workdir", &self.workdir), ("--on-start", &self.on_start)];
+        args.extend(
+            values.iter().filter_map(|(name, it)| Some(format!("{name}={}", it.as_ref()?))),
+        );
         let switches = [
             ("--ephemeral", self.mode == Mode::Ephemeral),
             ("--adopted", self.mode == Mode::Adopted),
             ("--image-sets-home", self.image_sets_home),
             ("--owns-workspace", self.owns_workspace),
+            ("--owns-hosts", self.owns_hosts),
+            ("--sudo", self.sudo),
+            ("--login", self.login),
         ];
         args.extend(switches.iter().filter(|(_, on)| *on).map(|(name, _)| (*name).to_owned()));
         args
@@ -80,11 +108,17 @@ impl ServeArgs {
                 ("--max-unattended", n) => {
                     parsed.idle.max_unattended_seconds = n.parse().unwrap_or(0);
                 }
+                ("--grace", n) => parsed.grace_seconds = n.parse().ok(),
                 ("--user", user) => parsed.user = Some(user.to_owned()),
                 ("--ephemeral", _) => parsed.mode = Mode::Ephemeral,
                 ("--adopted", _) => parsed.mode = Mode::Adopted,
                 ("--image-sets-home", _) => parsed.image_sets_home = true,
                 ("--owns-workspace", _) => parsed.owns_workspace = true,
+                ("--owns-hosts", _) => parsed.owns_hosts = true,
+                ("--workdir", path) => parsed.workdir = Some(path.to_owned()),
+                ("--sudo", _) => parsed.sudo = true,
+                ("--on-start", script) => parsed.on_start = Some(script.to_owned()),
+                ("--login", _) => parsed.login = true,
                 _ => {}
             }
         }
@@ -104,10 +138,26 @@ mod tests {
             user: Some("1000:a=b".into()),
             image_sets_home: true,
             owns_workspace: true,
+            ..ServeArgs::default()
         };
         let line = "serve --lifetime=300 --max-unattended=7 --user=1000:a=b --ephemeral \
                     --image-sets-home --owns-workspace";
         assert_eq!(args.to_args().join(" "), line);
         assert_eq!(ServeArgs::parse(line.split(' ').skip(1).chain(["--from-the-future"])), args);
+    }
+
+    #[test]
+    fn a_script_is_one_argument_whatever_it_holds() {
+        let args = ServeArgs {
+            owns_hosts: true,
+            workdir: Some("/a b".into()),
+            on_start: Some("A=b c\n--sudo".into()),
+            login: true,
+            ..ServeArgs::default()
+        };
+        let words = args.to_args();
+        let expected = ["--workdir=/a b", "--on-start=A=b c\n--sudo", "--owns-hosts", "--login"];
+        assert_eq!(words[3..], expected);
+        assert_eq!(ServeArgs::parse(words.iter().map(String::as_str)), args);
     }
 }

@@ -84,6 +84,9 @@ pub enum Control {
     Kill,
     /// Resizes the command's terminal.
     Resize(TerminalSize),
+    /// Makes the command a job. After the output so far comes [`JobReply::Status`], which ends the
+    /// request, or [`JobReply::NotDetached`], unless the command ends first. Since version 2.
+    Detach(Detach),
 }
 
 /// Why a request failed.
@@ -128,6 +131,13 @@ pub enum FailureKind {
 /// The bytes of a message.
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(message).expect("messages hold nothing that postcard cannot encode")
+}
+
+/// The bytes of a message that is known to fit, and then zeroes. It does not allocate.
+pub fn encode_padded<const SIZE: usize>(message: &impl Serialize) -> [u8; SIZE] {
+    let mut bytes = [0; SIZE];
+    postcard::to_slice(message, &mut bytes).expect("the message fits");
+    bytes
 }
 
 /// The message in these bytes.

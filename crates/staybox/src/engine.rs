@@ -13,6 +13,8 @@ mod docker;
 mod embedded;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
+#[cfg(test)]
+pub(crate) mod memory;
 
 use std::path::Path;
 use std::time::Duration;
@@ -42,6 +44,16 @@ pub(crate) trait Engine: Send + Sync {
     /// Whether it is only the first that was found: no setting, variable or context named it.
     fn is_a_guess(&self) -> bool {
         false
+    }
+
+    /// The `engine` setting that selects it, if it is on this machine.
+    fn local_name(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether a sandbox can have a user other than root. It contacts nothing.
+    fn has_other_users(&self) -> bool {
+        true
     }
 
     /// What kind of engine it is. Asked once, then remembered.
@@ -118,13 +130,19 @@ pub(crate) trait Engine: Send + Sync {
         None
     }
 
-    #[expect(dead_code)]
     fn notes(&self) -> Option<&dyn Notes> {
         None
     }
 }
 
-#[derive(Clone, Debug)]
+/// The warning for a user who is asked for where there is only root, unless that is root.
+pub(crate) fn only_root(user: &str) -> Option<String> {
+    let is_root = user.split(':').all(|id| ["root", "0"].contains(&id));
+    let cause = "you have no subordinate ids (see `staybox doctor`)";
+    (!is_root).then(|| format!("{cause}, so commands run as root and not as {user}"))
+}
+
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Description {
     /// Such as `Docker 20.10.24`.
     pub product: String,

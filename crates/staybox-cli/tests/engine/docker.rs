@@ -1,6 +1,7 @@
 //! What needs Docker itself, or is too slow to run on every engine.
 
 mod adoption;
+mod broken_copies;
 mod commands;
 mod compatibility;
 mod discovery;
@@ -8,10 +9,14 @@ mod drift;
 mod extras;
 mod failed_opens;
 mod files;
+mod killed_helpers;
 mod managing;
 mod mcp;
 mod misbehaving_guest;
 mod private_engine;
 mod private_registry;
+mod remembering;
+mod replacing;
+mod stopping;
 mod sweeps;
 mod switches;

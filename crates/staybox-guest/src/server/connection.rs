@@ -116,7 +116,9 @@ async fn dispatch(
         }
         // The host sees the connection end, as it would have a moment later.
         _ if activity.is_stopping() => std::future::pending().await,
-        Request::Run(command) => run::serve(launcher, activity, client, command, stream).await,
+        Request::Run(command) => {
+            run::serve(launcher, &guest.jobs, activity, client, command, stream).await
+        }
         Request::Status => status::report(activity, census, &stream.sender).await,
         Request::Processes => status::list_processes(census, &stream.sender).await,
         Request::Link => {
@@ -124,7 +126,9 @@ async fn dispatch(
             let _ = stream.sender.reply(Reply::Done).await;
             Ok(())
         }
-        Request::File(request) => files::serve(&launcher.defaults, request, stream).await,
+        Request::File(request) => {
+            files::serve(&launcher.defaults, activity, client, request, stream).await
+        }
         Request::Connect(number) => port::serve(number, stream).await,
         Request::Job(request) => jobs::serve(&guest.jobs, request, stream).await,
     }

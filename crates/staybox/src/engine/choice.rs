@@ -10,7 +10,7 @@ use crate::settings::Settings;
 /// This is on the path of every warm command, so it contacts nothing and sets up no TLS: an engine
 /// does that on its first call.
 pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
-    let usual_store = || settings.state_directory.with_file_name("data").join("embedded");
+    let usual_store = || settings.data_directory.join("embedded");
     match settings.engine.as_deref() {
         Some("kubernetes") => kubernetes(settings),
         Some("embedded") => embedded(&usual_store(), false),

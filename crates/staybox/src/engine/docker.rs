@@ -19,6 +19,7 @@ mod discovery;
 mod exec;
 pub(super) mod host_image;
 mod info;
+mod network;
 mod observe;
 mod options;
 mod pull;
@@ -33,6 +34,7 @@ use async_trait::async_trait;
 use hyper::StatusCode;
 use jiff::Timestamp;
 use serde_json::json;
+use staybox_protocol::layout::STOP_SECONDS;
 use tokio::sync::OnceCell;
 
 use self::client::{Client, Request, escape};
@@ -47,8 +49,6 @@ use crate::base::wait::DEADLINE;
 use crate::model::container::{Container, Phase, Workspace};
 use crate::model::spec::Spec;
 
-/// How long PID 1 has to stop in order, in seconds.
-const STOP_GRACE: u32 = 10;
 /// For how long one reading of the engine's clock is trusted. Its machine may be suspended.
 const CLOCK_READING_LASTS: Duration = Duration::from_secs(10);
 
@@ -116,6 +116,10 @@ impl Engine for Docker {
         self.is_a_guess
     }
 
+    fn local_name(&self) -> Option<&str> {
+        Some(self.address()).filter(|address| address.starts_with("unix://"))
+    }
+
     async fn describe(&self) -> Result<Description> {
         Ok(self.facts().await?.description.clone())
     }
@@ -158,7 +162,13 @@ impl Engine for Docker {
     }
 
     async fn start(&self, container: &Container, _: &Notifier) -> Result<Start> {
-        let reply = self.client.call(act(container, "start")).await?;
+        let mut reply = self.client.call(act(container, "start")).await?;
+        if reply.says(&["network"])
+            && reply.says(&["not found"])
+            && self.rejoin_network(container).await?
+        {
+            reply = self.client.call(act(container, "start")).await?;
+        }
         if reply.is_ok() {
             return Ok(Start::Started);
         }
@@ -170,7 +180,7 @@ impl Engine for Docker {
             // Frozen, it could not stop in order.
             self.unpause(container).await?;
         }
-        let request = act(container, "stop").query("t", &STOP_GRACE.to_string());
+        let request = act(container, "stop").query("t", &STOP_SECONDS.to_string());
         let reply = self.client.call(request).await?;
         // Podman reports a failure if someone wakes it before Podman has tidied up.
         if reply.is_ok()

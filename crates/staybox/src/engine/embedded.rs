@@ -21,7 +21,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use staybox_monitor::api::FailureKind;
+use staybox_monitor::api::{FailureKind, Ids};
+use staybox_protocol::layout::STOP_SECONDS;
 
 use self::create::Order;
 use self::store::Store;
@@ -34,9 +35,6 @@ use crate::base::fork_safety::Unshared;
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Phase, Workspace};
 use crate::model::spec::Spec;
-
-/// How long PID 1 has to stop in order.
-const STOP_GRACE: Duration = Duration::from_secs(10);
 
 pub(super) struct Embedded {
     address: String,
@@ -88,6 +86,14 @@ impl Engine for Embedded {
 
     fn is_a_guess(&self) -> bool {
         self.is_a_guess
+    }
+
+    fn local_name(&self) -> Option<&str> {
+        Some(&self.address)
+    }
+
+    fn has_other_users(&self) -> bool {
+        self.store.ids() != Ids::Single
     }
 
     async fn describe(&self) -> Result<Description> {
@@ -148,7 +154,7 @@ impl Engine for Embedded {
     }
 
     async fn stop(&self, container: &Container) -> Result<()> {
-        let stop = |store: &Arc<Store>, id: &str| Ok(store.directory(id).stop(STOP_GRACE));
+        let stop = |store: &Arc<Store>, id: &str| Ok(store.directory(id).stop(Duration::from_secs(STOP_SECONDS)));
         let stopped = self.work_on(container, stop).await?;
         stopped.map_err(|cause| failure::of_monitor(&format!("stop {}", container.name), cause))
     }

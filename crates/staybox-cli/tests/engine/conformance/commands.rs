@@ -121,7 +121,7 @@ fn the_result_comes_as_json(fx: &Fixture) {
 fn programs_run_from_tmp_and_can_drop_privileges(fx: &Fixture) {
     let script =
         "cp /bin/id /tmp/id; setpriv --reuid _apt --regid nogroup --clear-groups /tmp/id -un";
-    assert_eq!(fx.sh(script), "_apt");
+    assert_eq!(fx.sh(script), if fx.engine().has_other_users() { "_apt" } else { "root" });
 }
 
 fn a_secret_reaches_only_the_command(fx: &Fixture) {

@@ -31,7 +31,8 @@ fn a_tree_keeps_its_modes_times_and_links_both_ways() {
             fixture.staybox(["cp", "tree", ":/tmp"]).succeeds();
             assert_eq!(fixture.sh(&format!("cd /tmp/tree; {DESCRIBE}")), harmless);
         }
-        assert_eq!(fixture.sh("find /tmp/tree ! -user agent"), "");
+        let user = if fixture.engine().has_other_users() { "agent" } else { "root" };
+        assert_eq!(fixture.sh(&format!("find /tmp/tree ! -user {user}")), "");
         on_host(&fixture, "chmod -R u+w tree");
     }
 }

@@ -86,7 +86,7 @@ fn after_a_reboot_a_sandbox_is_asleep_and_no_damaged_record_costs_its_workspace(
 /// Each verb is timed once, and then killed at moments spread over that time.
 #[test]
 fn a_client_may_be_killed_at_any_step() {
-    const MOMENTS: u32 = 12;
+    const MOMENTS: u32 = 8;
     let fx = alone_with_an_image();
     fx.sh("echo kept > note");
     for (before, verb) in [

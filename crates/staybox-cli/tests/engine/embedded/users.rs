@@ -29,4 +29,6 @@ fn an_images_user_is_applied_or_else_warned_of() {
     let expected =
         if fx.engine().has_other_users() { ("agent\n", false) } else { ("root\n", true) };
     assert_eq!((&*stdout, stderr.contains("as root and not as agent")), expected, "{stderr}");
+    let named = fx.staybox(["run", "--user=nobody", "true"]).outcome();
+    assert_eq!((named.code, named.stderr.contains("not as nobody")), (0, expected.1), "{named:?}");
 }

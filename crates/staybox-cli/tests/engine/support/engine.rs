@@ -55,6 +55,11 @@ impl Engine {
         self != Self::Kubernetes
     }
 
+    /// Whether a client with another `STAYBOX_HOME` finds the same sandboxes.
+    pub fn is_shared_by_homes(self) -> bool {
+        true
+    }
+
     pub fn can_pause(self) -> bool {
         self != Self::Kubernetes && self.has_cgroups()
     }
@@ -64,7 +69,7 @@ impl Engine {
     }
 
     pub fn limits_pids(self) -> bool {
-        self != Self::Kubernetes && self.has_cgroups()
+        self.is_embedded() || self != Self::Kubernetes && self.has_cgroups()
     }
 
     pub fn updates_limits(self) -> bool {

@@ -28,7 +28,7 @@ pub(super) fn of_spec(spec: &Spec) -> Result<Config> {
         dns_servers: each(&extras.dns_servers, |it| it.parse().ok(), "name server", "an address")?,
         ulimits: each(&extras.ulimits, ulimit, "ulimit", "NAME=SOFT[:HARD]")?,
         capabilities: CAPABILITIES.into_iter().chain(added).map(str::to_owned).collect(),
-        shm_bytes: extras.shm_bytes,
+        shm_bytes: spec.shm_size(),
         limits: limits(spec.limits),
         ..Config::default()
     })
@@ -65,6 +65,16 @@ fn refuse_what_needs_a_daemon(spec: &Spec) -> Result<()> {
         None if extras.privileged => Err(unsupported("a privileged container")),
         None => Ok(()),
     }
+}
+
+/// What a spec asks for that has no effect behind the gateway.
+pub(super) fn ineffective(spec: &Spec) -> Option<&'static str> {
+    let is_gateway = matches!(network(&spec.network), Ok(Network::Gateway));
+    let names_hosts = !(spec.extras.dns_servers.is_empty() && spec.extras.extra_hosts.is_empty());
+    (is_gateway && names_hosts).then_some(
+        "the embedded engine's default network uses the host's name servers, and reaches no \
+         private address; `--network host` does",
+    )
 }
 
 fn unsupported(what: &str) -> Error {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use staybox_image::{Image, Scratch};
 use staybox_monitor::api::{Config, Directory, Ids, Mount, Source};
-use staybox_protocol::layout::{HOST_MOUNT, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE};
+use staybox_protocol::layout::{GRACE_SECONDS, HOST_MOUNT, IMAGE_WORKDIR, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE};
 
 use super::failure::{self, AtPath};
 use super::names::{RECORD, Record};
@@ -14,7 +14,7 @@ use super::store::{Store, write_json};
 use super::{config, workspaces};
 use crate::base::error::Result;
 use crate::engine::docker::host_image::HostImage;
-use crate::engine::{Blueprint, Creation};
+use crate::engine::{Blueprint, Creation, only_root};
 use crate::model::container::{Labels, Workspace};
 use crate::model::identity::{random_suffix, short_hash};
 use crate::model::spec::{HOST_IMAGE, Spec};
@@ -55,24 +55,24 @@ impl Order {
 
 impl Store {
     /// Gives the outcome, and what to warn of.
-    pub fn create(self: &Arc<Self>, mut order: Order) -> Result<(Creation, Option<String>)> {
+    pub fn create(self: &Arc<Self>, mut order: Order) -> Result<(Creation, Vec<String>)> {
         let mut config = config::of_spec(&order.spec)?;
         self.prepare()?;
         let host_image =
             (order.spec.image == HOST_IMAGE).then(HostImage::of_this_machine).transpose()?;
         let _lease = self.lease_layers()?;
         let Some(image) = self.find_image(&order.spec.image, host_image.as_ref())? else {
-            return Ok((Creation::ImageMissing, None));
+            return Ok((Creation::ImageMissing, Vec::new()));
         };
         let Ok(host_mount) = order.host_mount.as_ref().map(|it| it.canonicalize()).transpose()
         else {
-            return Ok((Creation::HostMountMissing, None));
+            return Ok((Creation::HostMountMissing, Vec::new()));
         };
         order.host_mount = host_mount;
 
         config.id = short_hash(&[&order.name, &random_suffix(), &random_suffix()], 16);
         config.mounts.splice(..0, self.mounts(&order, &config.id, host_image.as_ref()));
-        let warning = self.set_program(&mut config, &order, &image)?;
+        let lost_user = self.set_program(&mut config, &order, &image)?;
         let record = Record {
             id: config.id.clone(),
             name: order.name.clone(),
@@ -88,9 +88,10 @@ impl Store {
             ..Record::default()
         };
         if !self.publish(&order, &record, &config)? {
-            return Ok((Creation::NameTaken, None));
+            return Ok((Creation::NameTaken, Vec::new()));
         }
-        Ok((Creation::Created(Box::new(record.into_new_container())), warning))
+        let warnings = lost_user.into_iter().chain(config::ineffective(&order.spec).map(Into::into));
+        Ok((Creation::Created(Box::new(record.into_new_container())), warnings.collect()))
     }
 
     /// Fills in what PID 1 is, and what it runs on. Returns a warning if its user cannot be had.
@@ -101,10 +102,14 @@ impl Store {
         image: &Image,
     ) -> Result<Option<String>> {
         let mut user = order.serve.user.clone().or_else(|| image.config.user.clone());
-        let is_root = |user: &String| user.split(':').all(|it| ["root", "0"].contains(&it));
-        let lost_user = user.take_if(|user| self.ids() == Ids::Single && !is_root(user));
+        let lost_user = user.take_if(|_| self.ids() == Ids::Single).and_then(|it| only_root(&it));
         let image_sets_home = config::sets(&image.config.env, "HOME");
-        let serve = ServeArgs { user, image_sets_home, ..order.serve.clone() };
+        let workdir = match order.serve.workdir.as_deref() {
+            Some(IMAGE_WORKDIR) => image.config.working_directory.clone(),
+            _ => order.serve.workdir.clone(),
+        };
+        let grace_seconds = Some(GRACE_SECONDS);
+        let serve = ServeArgs { user, image_sets_home, workdir, grace_seconds, ..order.serve.clone() };
 
         if config.hostname.is_empty() {
             config.hostname = config.id[..12].to_owned();
@@ -115,9 +120,7 @@ impl Store {
         config.args = [UPLOADED_GUEST.to_owned()].into_iter().chain(serve.to_args()).collect();
         config.env = config::environment(&image.config.env, &config.hostname);
         config.trash = (serve.mode == Mode::Ephemeral).then(|| self.trash(&config.id));
-        Ok(lost_user.map(|user| {
-            format!("you have no subordinate ids, so commands run as root and not as {user}; see `staybox doctor`")
-        }))
+        Ok(lost_user)
     }
 
     fn mounts(&self, order: &Order, id: &str, host_image: Option<&HostImage>) -> Vec<Mount> {

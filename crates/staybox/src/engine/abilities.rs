@@ -48,7 +48,7 @@ pub(crate) trait Images: Sync {
 }
 
 /// A short text can be kept under a container's name, where it outlives the container and every
-/// client of the engine finds it. An engine that only one data directory knows has no need of it.
+/// client of the engine finds it.
 #[async_trait]
 pub(crate) trait Notes: Sync {
     async fn read_note(&self, name: &str) -> Result<Option<String>>;

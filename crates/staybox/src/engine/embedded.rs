@@ -11,6 +11,7 @@ mod create;
 mod failure;
 mod images;
 mod names;
+mod notes;
 mod programs;
 mod store;
 mod workspaces;
@@ -27,8 +28,8 @@ use staybox_protocol::layout::STOP_SECONDS;
 use self::create::Order;
 use self::store::Store;
 use super::{
-    Blueprint, Creation, Description, EMBEDDED_SCHEME, Engine, ImageStore, Images, Pausing, Pipe, Removal, Renaming,
-    Resizing, Sleeping, Start,
+    Blueprint, Creation, Description, EMBEDDED_SCHEME, Engine, ImageStore, Images, Notes, Pausing,
+    Pipe, Removal, Renaming, Resizing, Sleeping, Start,
 };
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork_safety::Unshared;
@@ -122,7 +123,12 @@ impl Engine for Embedded {
     }
 
     async fn refresh(&self, container: &Container) -> Result<Option<Container>> {
-        self.work_on(container, |store, id| store.refresh(id)).await
+        let mut now = self.work_on(container, |store, id| store.refresh(id)).await?;
+        // One that is still ending must not look as if it had stopped, and been woken again.
+        if let Some(changing) = now.as_mut().filter(|now| now.phase == Phase::Unsettled) {
+            changing.details.clone_from(&container.details);
+        }
+        Ok(now)
     }
 
     async fn check(&self, spec: &Spec) -> Result<()> {
@@ -154,7 +160,9 @@ impl Engine for Embedded {
     }
 
     async fn stop(&self, container: &Container) -> Result<()> {
-        let stop = |store: &Arc<Store>, id: &str| Ok(store.directory(id).stop(Duration::from_secs(STOP_SECONDS)));
+        let stop = |store: &Arc<Store>, id: &str| {
+            Ok(store.directory(id).stop(Duration::from_secs(STOP_SECONDS)))
+        };
         let stopped = self.work_on(container, stop).await?;
         stopped.map_err(|cause| failure::of_monitor(&format!("stop {}", container.name), cause))
     }
@@ -211,6 +219,10 @@ impl Engine for Embedded {
     }
 
     fn images(&self) -> Option<&dyn Images> {
+        Some(self)
+    }
+
+    fn notes(&self) -> Option<&dyn Notes> {
         Some(self)
     }
 

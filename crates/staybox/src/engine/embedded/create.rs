@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use staybox_image::{Image, Scratch};
 use staybox_monitor::api::{Config, Directory, Ids, Mount, Source};
-use staybox_protocol::layout::{GRACE_SECONDS, HOST_MOUNT, IMAGE_WORKDIR, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE};
+use staybox_protocol::layout::{
+    GRACE_SECONDS, HOST_MOUNT, IMAGE_WORKDIR, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE,
+};
 
 use super::failure::{self, AtPath};
 use super::names::{RECORD, Record};
@@ -90,7 +92,8 @@ impl Store {
         if !self.publish(&order, &record, &config)? {
             return Ok((Creation::NameTaken, Vec::new()));
         }
-        let warnings = lost_user.into_iter().chain(config::ineffective(&order.spec).map(Into::into));
+        let warnings =
+            lost_user.into_iter().chain(config::ineffective(&order.spec).map(Into::into));
         Ok((Creation::Created(Box::new(record.into_new_container())), warnings.collect()))
     }
 
@@ -109,7 +112,8 @@ impl Store {
             _ => order.serve.workdir.clone(),
         };
         let grace_seconds = Some(GRACE_SECONDS);
-        let serve = ServeArgs { user, image_sets_home, workdir, grace_seconds, ..order.serve.clone() };
+        let serve =
+            ServeArgs { user, image_sets_home, workdir, grace_seconds, ..order.serve.clone() };
 
         if config.hostname.is_empty() {
             config.hostname = config.id[..12].to_owned();

@@ -1,18 +1,15 @@
 //! The monitor and the guest that this build carries, as files in the store. All of its sandboxes
 //! run the same two files, and so share their memory.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use staybox_image::{Owner, UserNamespace};
 use staybox_monitor::api::{Ids, Monitor, Ownership};
 
-use super::failure::AtPath;
-use super::store::Store;
+use super::store::{Store, write_once};
 use crate::base::error::Result;
 use crate::base::guest_binary;
 
@@ -40,17 +37,7 @@ impl Store {
             return Ok(path);
         }
         self.prepare()?;
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&directory)?;
-            file.write_all(program)?;
-            file.as_file().set_permissions(Permissions::from_mode(0o755))?;
-            File::sync_all(file.as_file())?;
-            match file.into_temp_path().persist_noclobber(&path) {
-                Err(refusal) if !path.exists() => Err(refusal.error),
-                _ => Ok(()),
-            }
-        };
-        write().at("write", &path)?;
+        write_once(&path, program, 0o755)?;
         for other in self.entries("programs")?.iter().map(|name| directory.join(name)) {
             let age = other.metadata().and_then(|it| it.modified()).map(|time| time.elapsed());
             if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
@@ -100,7 +87,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let store = Store::new(root.path().into());
         let [old, recent] = ["old", "recent"].map(|name| store.install(name, b"").unwrap());
-        File::open(&old).unwrap().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+        fs::File::open(&old).unwrap().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
 
         let path = store.install("new", b"first").unwrap();
         store.install("new", b"second").unwrap();

@@ -12,6 +12,7 @@
 //!     workspaces/<name>/
 //!         labels.json
 //!         files/
+//!     notes/<name>            what a task must keep, even for a client with another data directory
 //!     scratch/                what is being made or deleted
 //! ```
 //!
@@ -20,7 +21,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -33,7 +34,7 @@ use super::failure::AtPath;
 use crate::base::error::Result;
 use crate::base::wait::DEADLINE;
 
-const PARTS: [&str; 5] = ["programs", "containers", "names", "workspaces", "scratch"];
+const PARTS: [&str; 6] = ["programs", "containers", "names", "workspaces", "notes", "scratch"];
 
 pub(super) struct Store {
     pub root: PathBuf,
@@ -136,4 +137,19 @@ pub(super) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
         fs::rename(draft, path)
     };
     write().at("write", path)
+}
+
+/// Puts a whole file on the disk, unless there is one of that name.
+pub(super) fn write_once(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(content)?;
+        file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+        file.as_file().sync_all()?;
+        Ok(file.into_temp_path().persist_noclobber(path)?)
+    };
+    if path.exists() {
+        return Ok(());
+    }
+    write().or_else(|cause| if path.exists() { Ok(()) } else { Err(cause) }).at("write", path)
 }

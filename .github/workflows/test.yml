@@ -23,7 +23,7 @@ jobs:
           fetch-depth: 0 # The compatibility tests build the last release.
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup update stable
-      - run: sudo --preserve-env env "PATH=$PATH" scripts/test lint unit docker python package
+      - run: sudo --preserve-env env "PATH=$PATH" scripts/test lint unit docker embedded python package
 
   # These runners cannot run an engine.
   macos:

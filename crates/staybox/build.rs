@@ -118,6 +118,8 @@ impl Program {
 
         let status = Command::new(env::var("CARGO")?)
             .args(["build", "--profile=guest", "--quiet", "--target", triple])
+            // The outer build has judged the compiler, or was told not to.
+            .arg("--ignore-rust-version")
             .current_dir(wrapper)
             // Sharing either directory with the outer build would deadlock on its lock.
             .env("CARGO_TARGET_DIR", &target_dir)

@@ -102,9 +102,15 @@ impl Builder {
         Self(if here { builder.here() } else { builder })
     }
 
-    fn open(&self) -> PyResult<Operation> {
+    fn open(&self, may_create: bool) -> PyResult<Operation> {
         let builder = self.with_notices();
-        Operation::start(async move { Ok(Sandbox::new(builder.open().await?)) })
+        Operation::start(async move {
+            Ok(Sandbox::new(if may_create {
+                builder.open().await?
+            } else {
+                builder.open_existing().await?
+            }))
+        })
     }
 
     fn reset(&self, force: bool, purge: bool, pull: bool) -> PyResult<Operation> {
@@ -161,7 +167,9 @@ impl Builder {
         self.manage(|manager| async move { manager.remove_image(&name).await.map(json) })
     }
 
-    fn doctor(&self) -> PyResult<Operation> {
-        self.manage(|manager| async move { Ok(json(manager.doctor().await)) })
+    fn doctor(&self, trial: bool) -> PyResult<Operation> {
+        self.manage(move |manager| async move {
+            Ok(json(if trial { manager.doctor_with_trial().await } else { manager.doctor().await }))
+        })
     }
 }

@@ -75,9 +75,9 @@ class AsyncManager:
         """Removes an image, by name or id. A sandbox that was made from it keeps working."""
         return Image(**await self._wait(self._builder.remove_image(name)))
 
-    async def doctor(self) -> builtins.list[Check]:
-        """Checks the engine, the image, limits and transport."""
-        return [Check(**it) for it in await self._wait(self._builder.doctor())]
+    async def doctor(self, *, trial: bool = False) -> builtins.list[Check]:
+        """Checks the engine and the settings; with `trial`, in a short-lived sandbox."""
+        return [Check(**it) for it in await self._wait(self._builder.doctor(trial))]
 
 
 class Manager(Blocking[AsyncManager]):

@@ -15,6 +15,7 @@ mod embedded;
 mod kubernetes;
 #[cfg(test)]
 pub(crate) mod memory;
+mod trust;
 
 use std::path::Path;
 use std::time::Duration;
@@ -25,7 +26,7 @@ use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use self::abilities::{
-    ImageStore, Images, Notes, Pausing, Renaming, Resizing, Sleeping,
+    Caveat, Diagnosing, ImageStore, Images, Notes, Outlook, Pausing, Renaming, Resizing, Sleeping,
 };
 pub(crate) use self::choice::select;
 use crate::base::error::{Error, Result};
@@ -122,6 +123,10 @@ pub(crate) trait Engine: Send + Sync {
         None
     }
 
+    fn diagnosing(&self) -> Option<&dyn Diagnosing> {
+        None
+    }
+
     fn images(&self) -> Option<&dyn Images> {
         None
     }
@@ -153,6 +158,8 @@ pub(crate) struct Description {
     pub local: bool,
     /// Whether root in a container is the calling user.
     pub rootless: bool,
+    /// Whether it runs this build's guest from a file of its own, and needs none in `host_mount`.
+    pub brings_guest: bool,
     /// The setting names (`cpus`, `memory`, `pids`) of limits that it cannot apply.
     pub unsupported_limits: Vec<&'static str>,
 }
@@ -183,7 +190,7 @@ pub(crate) enum Creation {
     NameTaken,
     /// Pull it, and try again.
     ImageMissing,
-    /// The engine does not see `host_mount`: it has another file system than ours.
+    /// The guest in `host_mount` is of no use: the engine has another file system or architecture.
     HostMountMissing,
 }
 

@@ -11,6 +11,8 @@ mod hermes;
 mod host;
 mod kind;
 mod mount;
+mod pasted;
+mod platform;
 mod problem;
 mod resolve;
 mod rewrite;
@@ -64,6 +66,8 @@ pub(crate) enum Variable {
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub identity: Identity,
+    /// The caller's, whoever the owner is.
+    pub login_name: String,
     /// A URL, `docker`, `podman` or `kubernetes`; found automatically if absent.
     pub engine: Option<String>,
     pub kubernetes: KubernetesSettings,

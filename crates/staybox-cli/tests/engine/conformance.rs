@@ -2,11 +2,14 @@
 
 mod commands;
 mod cp;
+mod doctor;
 mod engine;
 mod files;
 mod handles;
 mod job_input;
 mod jobs;
+mod login;
+mod machine;
 mod mcp;
 mod mounts;
 mod opening;
@@ -15,5 +18,6 @@ mod process_trees;
 mod replacing;
 mod sessions;
 mod sleep_and_sweep;
+mod sudo;
 mod terminal;
 mod users;

@@ -4,6 +4,7 @@
 //! - `docker`: what needs Docker itself, or is too slow to run on every engine.
 //! - `embedded`: what needs the embedded engine.
 //! - `kubernetes`: what needs the cluster of `scripts/rigs/kubernetes`.
+//! - `machines`: what needs gVisor, SELinux, systemd or another architecture.
 //! - `offline`: what needs no engine.
 
 mod conformance;
@@ -11,5 +12,6 @@ mod docker;
 #[cfg(target_os = "linux")]
 mod embedded;
 mod kubernetes;
+mod machines;
 mod offline;
 mod support;

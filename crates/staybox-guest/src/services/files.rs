@@ -17,7 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use staybox_protocol::{
-    Failure, FailureKind, FileAction, FileRequest, Inbox, Reply, Sender, Stream,
+    Caller, Failure, FailureKind, FileAction, FileRequest, Inbox, Reply, Sender, Stream,
 };
 
 use self::place::Lookup;
@@ -30,13 +30,15 @@ pub async fn serve(
     defaults: &Defaults,
     activity: &Tracker,
     client: &Client,
+    caller: &Caller,
     request: FileRequest,
     stream: Stream,
 ) -> Result<(), Failure> {
     let FileRequest { user, path, action } = request;
     let Stream { sender, mut inbox, .. } = stream;
-    let user = defaults.user(user.as_deref())?;
-    let lookup = Lookup { path: &path, plain_user: user.uid != 0 };
+    let user = defaults.user(user.as_deref(), caller)?;
+    let start = defaults.workdir.as_os_str().as_bytes();
+    let lookup = Lookup { path: &path, start, plain_user: user.uid != 0 };
     // Whatever moves or changes files holds up a stop, as a command does.
     let is_work = !matches!(action, FileAction::List | FileAction::Stat { .. });
     let counted = is_work
@@ -66,7 +68,10 @@ async fn act(
 ) -> Result<(), Stop> {
     match action {
         FileAction::Read { offset, length } => read::read(path, *offset, *length, sender).await,
-        FileAction::Write => write::write(path, sender, inbox).await,
+        FileAction::Write => write::write(path, None, sender, inbox).await,
+        FileAction::WriteWithMode(mode) => {
+            write::write(path, Some(rustix::fs::Mode::from_raw_mode(*mode)), sender, inbox).await
+        }
         FileAction::List => read::list(path, sender).await,
         FileAction::Stat { follow } => read::stat(path, *follow, sender).await,
         FileAction::Remove { recursive } => tokio::select! {
@@ -82,7 +87,7 @@ async fn act(
 fn explain(action: &FileAction, path: &[u8], below: &Path, cause: io::Error) -> Failure {
     let verb = match action {
         FileAction::Read { .. } | FileAction::Pack { .. } => "read",
-        FileAction::Write | FileAction::Unpack { .. } => "write",
+        FileAction::Write | FileAction::WriteWithMode(_) | FileAction::Unpack { .. } => "write",
         FileAction::List => "list",
         FileAction::Stat { .. } => "look at",
         FileAction::Remove { .. } => "remove",

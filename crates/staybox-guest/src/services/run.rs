@@ -3,13 +3,13 @@
 use std::future::pending;
 
 use staybox_protocol::{
-    Channel, Command, Control, Controls, Detach, Failure, Inbox, Item, JobReply, Reply, Sender,
-    Stream,
+    Caller, Channel, Command, Control, Controls, Detach, Failure, Inbox, Item, JobReply, Reply,
+    Sender, Stream,
 };
 
 use super::jobs::{Jobs, NewJob, Record};
 use crate::activity::{Client, Tracker};
-use crate::command::{Input, Launch, Launcher, Output};
+use crate::command::{Input, Launch, Launcher, NOT_FOUND, Output, Search};
 use crate::session::OpenSession;
 
 /// How a command leaves the foreground.
@@ -18,6 +18,8 @@ enum End {
     Reported,
     /// The host left before that.
     Abandoned,
+    /// It could not be ended, and runs on.
+    Immune(Failure),
     Detached(Box<NewJob>, Detach),
 }
 
@@ -28,17 +30,20 @@ pub async fn serve(
     jobs: &'static Jobs,
     activity: &Tracker,
     client: &Client,
+    caller: &Caller,
     command: Command,
     stream: Stream,
 ) -> Result<(), Failure> {
     let Stream { sender, inbox, mut controls } = stream;
     let counted = (activity.commands.enter(), client.commands.enter());
-    let mut launch = Launch::new(launcher, command)?;
+    let mut launch = Launch::prepare(launcher, command, caller, &sender).await?;
     let mut session = OpenSession::open(&mut launch, &sender).await?;
     // One with a stdin cannot become a job, which would lose the input that is on its way.
     let record = (!launch.command.stdin).then(|| Record::of(&launch));
+    let search = Search::of(&launch);
     let (mut running, mut stdio) = launch.start().await?;
     let feeding = feed(inbox, stdio.stdin.take());
+    let refused = running.tree.kill_refused();
     let attend = async {
         let mut news = Reply::Started;
         let exit = loop {
@@ -65,6 +70,9 @@ pub async fn serve(
             // The command did not end by itself. The host is to report a sandbox that stopped.
             pending::<()>().await;
         }
+        if let Some(cause) = (exit.code == NOT_FOUND).then(|| search.likely_cause()).flatten() {
+            let _ = sender.reply(Reply::Notice(cause)).await;
+        }
         if let Some(session) = session.take() {
             session.close(&sender).await;
         }
@@ -74,11 +82,22 @@ pub async fn serve(
         biased;
         () = sender.closed() => End::Abandoned,
         () = feeding => End::Abandoned,
+        failure = refused => End::Immune(failure),
         end = attend => end,
     };
     match end {
         End::Reported => {}
-        End::Abandoned => running.tree.kill().await,
+        End::Abandoned => {
+            let refused = running.tree.kill_refused();
+            tokio::select! {
+                () = running.tree.kill() => {}
+                _ = refused => {}
+            }
+        }
+        End::Immune(failure) => {
+            stdio.drain_in_background();
+            return Err(failure);
+        }
         End::Detached(job, detach) => {
             if !detach.keeps_timeout {
                 running.lift_timeout();

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use jiff::Timestamp;
 use staybox_protocol::Request;
 use tokio::time::{Instant, timeout};
@@ -14,6 +15,7 @@ use crate::base::notice::Notifier;
 use crate::base::wait::DEADLINE;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
+use crate::lifecycle::loss;
 use crate::lifecycle::open::{self, Intent, Opened, Previous};
 use crate::lifecycle::reap;
 use crate::lifecycle::remove::{self, RemoveOptions};
@@ -182,7 +184,8 @@ impl Sandbox {
     pub(crate) async fn call(&self, request: &Request) -> Result<Call> {
         let (connection, _lease) = self.live_connection().await?;
         self.0.sweep_now_and_then();
-        Call::start(&connection, request, Some(self.0.clone()))
+        let request = self.for_guest(request, connection.version)?;
+        Call::start(&connection, &request, Some(self.0.clone()))
     }
 
     pub(crate) fn settings(&self) -> &Settings {
@@ -190,7 +193,6 @@ impl Sandbox {
     }
 
     /// What the container that this handle last reached is, with the flags that stuck to it.
-    #[allow(dead_code)]
     pub(crate) fn spec(&self) -> Arc<Spec> {
         self.held().spec.clone()
     }
@@ -330,7 +332,13 @@ impl Handle {
     }
 }
 
+#[async_trait]
 impl Caller for Handle {
+    async fn explain_loss(&self, error: Error) -> Error {
+        let container = self.held().container.clone();
+        loss::explain(&self.context, &container, error).await
+    }
+
     fn notifier(&self) -> &Notifier {
         &self.context.notifier
     }

@@ -8,6 +8,7 @@ mod abilities;
 mod config;
 mod containers;
 mod create;
+mod diagnosis;
 mod failure;
 mod images;
 mod names;
@@ -28,8 +29,8 @@ use staybox_protocol::layout::STOP_SECONDS;
 use self::create::Order;
 use self::store::Store;
 use super::{
-    Blueprint, Creation, Description, EMBEDDED_SCHEME, Engine, ImageStore, Images, Notes, Pausing,
-    Pipe, Removal, Renaming, Resizing, Sleeping, Start,
+    Blueprint, Creation, Description, Diagnosing, EMBEDDED_SCHEME, Engine, ImageStore, Images,
+    Notes, Pausing, Pipe, Removal, Renaming, Resizing, Sleeping, Start,
 };
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork_safety::Unshared;
@@ -103,8 +104,9 @@ impl Engine for Embedded {
             architecture: Some(std::env::consts::ARCH.to_owned()),
             local: true,
             rootless: !rustix::process::geteuid().is_root(),
-            // Only trying tells, which is left to a start and to `diagnose`.
-            unsupported_limits: Vec::new(),
+            brings_guest: true,
+            // Which limits it can apply shows only by trying.
+            ..Description::default()
         })
     }
 
@@ -219,6 +221,10 @@ impl Engine for Embedded {
     }
 
     fn images(&self) -> Option<&dyn Images> {
+        Some(self)
+    }
+
+    fn diagnosing(&self) -> Option<&dyn Diagnosing> {
         Some(self)
     }
 

@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 
 use super::archive::Archive;
 use super::client::{Client, Request};
-use super::discovery::hex;
 use crate::base::error::Result;
+use crate::model::platform;
 use crate::model::spec::{HOST_IMAGE, Mount};
 
 const REPOSITORY: &str = "localhost/staybox-host";
@@ -51,7 +51,7 @@ pub(in crate::engine) struct HostImage {
 }
 
 impl HostImage {
-    pub fn of_this_machine() -> Result<Self> {
+    pub fn of_this_machine(architecture: &str) -> Result<Self> {
         let mut layer = Archive::new();
         for directory in ["etc", "home", "run", "usr", "var"] {
             layer.directory(directory, 0o755);
@@ -71,15 +71,10 @@ impl HostImage {
         shared_paths.retain(|path| Path::new(path).exists());
 
         let layer = layer.finish()?;
-        let architecture = match std::env::consts::ARCH {
-            "x86_64" => "amd64",
-            "aarch64" => "arm64",
-            other => other,
-        };
         let path = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-        let digest = format!("sha256:{}", hex(&Sha256::digest(&layer)));
+        let digest = format!("sha256:{}", hex::encode(Sha256::digest(&layer)));
         let config = json!({
-            "architecture": architecture,
+            "architecture": platform::image_name(architecture),
             "os": "linux",
             "created": "1970-01-01T00:00:01Z",
             "history": [{ "created": "1970-01-01T00:00:01Z", "created_by": "staybox" }],
@@ -87,7 +82,7 @@ impl HostImage {
             "rootfs": { "type": "layers", "diff_ids": [digest] },
         })
         .to_string();
-        let reference = format!("{REPOSITORY}:{}", hex(&Sha256::digest(&config)[..6]));
+        let reference = format!("{REPOSITORY}:{}", hex::encode(&Sha256::digest(&config)[..6]));
         Ok(Self { reference, shared_paths, layer, config })
     }
 

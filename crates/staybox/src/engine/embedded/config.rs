@@ -6,6 +6,7 @@ use staybox_monitor::api::{self, Config, Mount, Network, Source, Ulimit};
 
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::engine::docker::config::CAPABILITIES;
+use crate::model::platform;
 use crate::model::spec::{DEFAULT_NETWORK, Limits, NO_NETWORK, Spec};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -53,7 +54,9 @@ fn refuse_what_needs_a_daemon(spec: &Spec) -> Result<()> {
     let extras = &spec.extras;
     let is_given_anyway =
         |it: &&String| it.starts_with("no-new-privileges") && !it.ends_with("false");
+    let own = platform::image_name(std::env::consts::ARCH);
     let asked = [
+        ("the platform", spec.platform.as_ref().filter(|it| platform::architecture(it) != own)),
         ("the runtime", spec.runtime.as_ref()),
         ("the GPUs", spec.gpus.as_ref()),
         ("the device", extras.devices.first()),
@@ -161,6 +164,7 @@ mod tests {
     fn what_cannot_be_applied_is_refused_by_name() {
         for (spec, named) in [
             (json!({ "runtime": "runsc" }), "runsc"),
+            (json!({ "platform": "linux/s390x" }), "linux/s390x"),
             (json!({ "gpus": "all" }), "GPUs"),
             (json!({ "network": "mine" }), "network mine"),
             (json!({ "mounts": [{ "source": "../up", "target": "/a" }] }), "../up"),

@@ -92,8 +92,17 @@ impl Store {
         if !self.publish(&order, &record, &config)? {
             return Ok((Creation::NameTaken, Vec::new()));
         }
-        let warnings =
-            lost_user.into_iter().chain(config::ineffective(&order.spec).map(Into::into));
+        let theirs = image.config.architecture;
+        let foreign = (theirs != staybox_image::native_architecture()).then(|| {
+            format!(
+                "{} is for linux/{theirs}, so its programs need an emulator here",
+                order.spec.image
+            )
+        });
+        let warnings = lost_user
+            .into_iter()
+            .chain(foreign)
+            .chain(config::ineffective(&order.spec).map(Into::into));
         Ok((Creation::Created(Box::new(record.into_new_container())), warnings.collect()))
     }
 

@@ -2,11 +2,12 @@
 
 use staybox_protocol::layout::WORKSPACE;
 
+use crate::base::error::printable;
 use crate::model::foreign;
 use crate::model::spec::{Field, Mount, Spec};
 use crate::settings::Settings;
 
-pub(super) const SINGLE_VALUED: [Field; 13] = [
+pub(super) const SINGLE_VALUED: [Field; 14] = [
     Field::Image,
     Field::Network,
     Field::User,
@@ -20,6 +21,7 @@ pub(super) const SINGLE_VALUED: [Field; 13] = [
     Field::Sudo,
     Field::ShmSize,
     Field::OnStart,
+    Field::Platform,
 ];
 
 pub(super) fn name(field: Field) -> &'static str {
@@ -38,6 +40,7 @@ pub(super) fn name(field: Field) -> &'static str {
         Field::Sudo => "sudo",
         Field::ShmSize => "shm-size",
         Field::OnStart => "on-start",
+        Field::Platform => "platform",
     }
 }
 
@@ -58,6 +61,7 @@ pub(super) fn value(spec: &Spec, field: Field) -> Option<String> {
         Field::Sudo => Some(switch(spec.sudo)),
         Field::ShmSize => spec.shm_bytes.map(size),
         Field::OnStart => spec.on_start.clone(),
+        Field::Platform => spec.platform.clone(),
     }
 }
 
@@ -103,7 +107,7 @@ pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> 
         };
         words.extend(values.iter().map(|value| flag(name(field), value)));
     }
-    crate::base::error::printable(&words.join(" "))
+    words.join(" ")
 }
 
 /// A flag and its value, as a shell has to be given them.
@@ -113,10 +117,6 @@ fn flag(name: &str, value: &str) -> String {
         return format!("--{name}");
     }
     let separator = if is_switch || value.starts_with('-') { '=' } else { ' ' };
-    if !value.is_empty()
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || "@%+=:,./_-".contains(c))
-    {
-        return format!("--{name}{separator}{value}");
-    }
-    format!("--{name}{separator}'{}'", value.replace('\'', r"'\''"))
+    // Only a NUL cannot be quoted, and that is escaped.
+    format!("--{name}{separator}{}", shlex::try_quote(&printable(value)).unwrap_or_default())
 }

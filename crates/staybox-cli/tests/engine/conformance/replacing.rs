@@ -25,9 +25,7 @@ fn a_swept_task_has_no_network_even_for_a_client_with_another_home() {
 
     std::fs::remove_dir_all(fx.home().join("state")).unwrap();
     let mut up = fx.staybox(["up", "--json"]);
-    if fx.engine().is_shared_by_homes() {
-        up.env("STAYBOX_HOME", fx.home().join("another"));
-    }
+    up.env("STAYBOX_HOME", fx.home().join("another"));
     assert_eq!(up.json()["network"], "none");
     fx.staybox(["rm", "--purge"]).succeeds();
 }

@@ -65,11 +65,6 @@ impl Engine {
         self != Self::Kubernetes
     }
 
-    /// Whether a client with another `STAYBOX_HOME` finds the same sandboxes.
-    pub fn is_shared_by_homes(self) -> bool {
-        true
-    }
-
     pub fn can_pause(self) -> bool {
         self != Self::Kubernetes && self.has_cgroups()
     }

@@ -56,11 +56,15 @@ fn what_only_a_daemon_can_give_is_refused_and_leaves_nothing() {
 }
 
 #[test]
-fn a_mount_that_holds_the_store_does_not_show_it() {
-    let fx = super::alone_with_an_image();
-    let script = "ls -A /m/store; ! touch /m/store/x 2>/dev/null && touch /m/beside";
-    assert_eq!(fx.staybox(["run", "--mount=.:/m", "-c", script]).succeeds(), "");
-    assert!(fx.home().join("beside").exists());
+fn a_mount_that_holds_the_store_neither_shows_it_nor_lets_it_be_moved() {
+    let fx = Fixture::new().with("image", "host");
+    let url = format!("embedded://{}/top/middle/store", fx.home().display());
+    let fx = fx.with("engine", &url);
+    let script = "cd /m; ls -A middle/store; exec 2>/dev/null
+        ! touch middle/store/x && ! mv middle moved && touch middle/beside";
+    std::fs::create_dir(fx.home().join("top")).unwrap();
+    assert_eq!(fx.staybox(["run", "--mount=top:/m", "-c", script]).succeeds(), "");
+    assert!(fx.home().join("top/middle/beside").exists());
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! Turns a spec into what the monitor is asked for. It is pure, and refuses what it cannot apply.
 
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 
 use staybox_monitor::api::{self, Config, Mount, Network, Source, Ulimit};
 
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::engine::docker::config::CAPABILITIES;
 use crate::model::platform;
-use crate::model::spec::{DEFAULT_NETWORK, Limits, NO_NETWORK, Spec};
+use crate::model::spec::{self, DEFAULT_NETWORK, Limits, NO_NETWORK, Spec};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Without it the guest would start itself again, to have it. Commands do not inherit it.
@@ -37,6 +38,37 @@ pub(super) fn of_spec(spec: &Spec) -> Result<Config> {
 
 pub(super) fn limits(Limits { millicpus, memory_bytes, pids }: Limits) -> api::Limits {
     api::Limits { millicpus, memory_bytes, pids }
+}
+
+/// Covers the store wherever these mounts hold it. Even read-only, it would show other sandboxes'
+/// files. The folders above it become mount points, which cannot be renamed to make way for a
+/// false store with a monitor of the sandbox's own.
+pub(super) fn hiding(store: &Path, mounts: &[spec::Mount]) -> Vec<Mount> {
+    let innermost = |path: &Path| {
+        mounts.iter().filter(|it| path.starts_with(&it.target)).max_by_key(|it| it.target.len())
+    };
+    let mut covers = Vec::new();
+    for mount in mounts.iter().filter(|mount| mount.is_host_path()) {
+        for folder in store.ancestors() {
+            let Ok(beneath) = folder.strip_prefix(&mount.source) else { break };
+            let target: PathBuf = Path::new(&mount.target).join(beneath).components().collect();
+            let is_seen = innermost(&target) == Some(mount);
+            if is_seen && folder == store {
+                covers.push(Mount {
+                    source: Source::Tmpfs(String::new()),
+                    target,
+                    read_only: true,
+                });
+            } else if is_seen && !mount.read_only && folder != Path::new(&mount.source) {
+                covers.push(Mount {
+                    source: Source::Host(folder.into()),
+                    target,
+                    read_only: false,
+                });
+            }
+        }
+    }
+    covers
 }
 
 /// The image's variables, and those that Docker adds where it has none.
@@ -177,6 +209,28 @@ mod tests {
             let error = config(spec).unwrap_err();
             assert!(error.to_string().contains(named) && error.hint().is_some(), "{error:#}");
         }
+    }
+
+    #[test]
+    fn the_store_is_hidden_and_pinned_and_no_read_only_mount_is_opened_for_that() {
+        let mounts = json!([
+            { "source": "/home", "target": "/m" },
+            { "source": "/home/a/b", "target": "/m/a/b", "read_only": true },
+            { "source": "/elsewhere", "target": "/e" },
+        ]);
+        let mounts: Vec<spec::Mount> = serde_json::from_value(mounts).unwrap();
+        let covers = hiding("/home/a/b/c/store".as_ref(), &mounts);
+        let pinned = Mount {
+            source: Source::Host("/home/a".into()),
+            target: "/m/a".into(),
+            read_only: false,
+        };
+        let hidden = Mount {
+            source: Source::Tmpfs(String::new()),
+            target: "/m/a/b/c/store".into(),
+            read_only: true,
+        };
+        assert_eq!(covers, [pinned, hidden]);
     }
 
     #[test]

@@ -161,13 +161,7 @@ impl Store {
             };
             all.push(mount(source, asked.target.as_ref(), asked.read_only));
         }
-        // Even read-only, the store would show other sandboxes' files and their monitors' sockets.
-        for asked in order.spec.mounts.iter().filter(|mount| mount.is_host_path()) {
-            if let Ok(beneath) = self.root.strip_prefix(&asked.source) {
-                let target = Path::new(&asked.target).join(beneath);
-                all.push(mount(Source::Tmpfs(String::new()), &target, true));
-            }
-        }
+        all.extend(config::hiding(&self.root, &order.spec.mounts));
         all
     }
 

@@ -103,8 +103,8 @@ impl Running {
     /// at the monitor's cost, so the pipe is closed once enough has come.
     fn read_stderr(&mut self, message: &mut Vec<u8>) -> bool {
         let Some(stderr) = &mut self.sandbox.stderr else { return false };
-        let mut buffer = [0; MESSAGE_BYTES];
-        match stderr.read(&mut buffer[message.len()..]) {
+        let buffer = &mut [0; MESSAGE_BYTES][message.len()..];
+        match stderr.read(buffer) {
             Ok(length @ 1..) => message.extend(&buffer[..length]),
             Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => return false,
             _ => self.sandbox.stderr = None,

@@ -24,6 +24,13 @@ fn a_run_is_recorded_and_its_files_are_there_for_the_next() {
 }
 
 #[test]
+fn only_the_beginning_of_what_pid_1_says_is_kept() {
+    let fixture = Fixture::new();
+    fixture.start("exec >&2; echo first; sleep 0.1; yes").unwrap();
+    assert_eq!(fixture.exit().message, format!("first\n{}", "y\n".repeat(1021)));
+}
+
+#[test]
 fn racing_starts_make_one_sandbox() {
     let fixture = Fixture::new();
     fixture.prepare(&format!("echo started >>/shared/starts; {IDLE}"));

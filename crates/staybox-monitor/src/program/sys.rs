@@ -97,14 +97,23 @@ pub enum Sigpipe {
 
 /// Unblocks every signal, and gives each its default action. Both would outlast an exec.
 pub fn reset_signals(sigpipe: Sigpipe) {
-    // SAFETY: no handler is installed, and a zeroed set is an empty one.
-    unsafe {
-        for signal in 1..=libc::SIGRTMAX() {
-            let is_ignored = signal == libc::SIGPIPE && sigpipe == Sigpipe::Ignored;
-            libc::signal(signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL });
-        }
-        libc::sigprocmask(libc::SIG_SETMASK, &zeroed(), null_mut());
+    for signal in 1..=64 {
+        let is_ignored = signal == libc::SIGPIPE && sigpipe == Sigpipe::Ignored;
+        // The kernel's own form, since the C library will not touch the two that it reserves.
+        let action = [if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+        // SAFETY: it reads one action, which has no handler.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                action.as_ptr(),
+                null::<u8>(),
+                size_of::<u64>(),
+            )
+        };
     }
+    // SAFETY: a zeroed set is an empty one.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &zeroed(), null_mut()) };
 }
 
 /// Blocks the signals that ask a program to end, and gives a descriptor that they make readable.

@@ -172,6 +172,7 @@ fn nothing_of_the_client_is_inherited_and_an_idle_monitor_never_wakes() {
     };
     assert!(!open(monitor).contains(&fixture.path("private")));
     assert_eq!(open(family(monitor)[1]).len(), 3);
+    assert_eq!(status(family(monitor)[1], "SigIgn").unwrap(), "0000000000000000");
     let variables = fs::read_to_string(format!("/proc/{monitor}/environ")).unwrap();
     assert!(std::env::var_os("HOME").is_some() && !variables.contains("HOME="));
     assert_eq!(status(monitor, "NSsid").unwrap(), format!("{monitor}\t1"));

@@ -1,6 +1,8 @@
 //! What needs Docker itself, or is too slow to run on every engine.
 
 mod adoption;
+#[cfg(target_os = "linux")]
+mod boundary;
 mod commands;
 mod compatibility;
 mod discovery;

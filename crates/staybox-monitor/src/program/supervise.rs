@@ -22,7 +22,7 @@ use crate::api::run::Run;
 use crate::api::{Directory, Exit, Failure, FailureKind, Limits, Result, wire};
 
 /// How long PID 1 has to stop when the monitor itself is asked to.
-const SIGNAL_GRACE: Duration = Duration::from_secs(10);
+const SIGNAL_GRACE: Duration = Duration::from_secs(staybox_protocol::layout::STOP_SECONDS);
 /// How long a client may take to send its request.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
 /// How much of PID 1's standard error is kept. The record must fit in one block of a full disk.
@@ -103,8 +103,8 @@ impl Running {
     /// at the monitor's cost, so the pipe is closed once enough has come.
     fn read_stderr(&mut self, message: &mut Vec<u8>) -> bool {
         let Some(stderr) = &mut self.sandbox.stderr else { return false };
-        let mut buffer = [0; MESSAGE_BYTES];
-        match stderr.read(&mut buffer[message.len()..]) {
+        let buffer = &mut [0; MESSAGE_BYTES][message.len()..];
+        match stderr.read(buffer) {
             Ok(length @ 1..) => message.extend(&buffer[..length]),
             Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => return false,
             _ => self.sandbox.stderr = None,

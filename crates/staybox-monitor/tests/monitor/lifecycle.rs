@@ -24,6 +24,13 @@ fn a_run_is_recorded_and_its_files_are_there_for_the_next() {
 }
 
 #[test]
+fn only_the_beginning_of_what_pid_1_says_is_kept() {
+    let fixture = Fixture::new();
+    fixture.start("exec >&2; echo first; sleep 0.1; yes").unwrap();
+    assert_eq!(fixture.exit().message, format!("first\n{}", "y\n".repeat(1021)));
+}
+
+#[test]
 fn racing_starts_make_one_sandbox() {
     let fixture = Fixture::new();
     fixture.prepare(&format!("echo started >>/shared/starts; {IDLE}"));
@@ -165,6 +172,7 @@ fn nothing_of_the_client_is_inherited_and_an_idle_monitor_never_wakes() {
     };
     assert!(!open(monitor).contains(&fixture.path("private")));
     assert_eq!(open(family(monitor)[1]).len(), 3);
+    assert_eq!(status(family(monitor)[1], "SigIgn").unwrap(), "0000000000000000");
     let variables = fs::read_to_string(format!("/proc/{monitor}/environ")).unwrap();
     assert!(std::env::var_os("HOME").is_some() && !variables.contains("HOME="));
     assert_eq!(status(monitor, "NSsid").unwrap(), format!("{monitor}\t1"));

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import latency
+import network
 import report
 import scale
 import throughput
@@ -24,6 +25,7 @@ GROUPS = {
         latency.wake,
         throughput.stream,
         throughput.copy,
+        network.download,
         throughput.clients,
         latency.contended,
         scale.idle,

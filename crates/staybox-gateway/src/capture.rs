@@ -35,7 +35,7 @@ const KEEPALIVE: Duration = Duration::from_secs(25);
 pub struct Capture {
     pub(crate) connections: TcpListener,
     pub(crate) queries: UdpSocket,
-    /// Only held. Closing it just after a change makes the kernel wait for an RCU grace period.
+    /// Only held. Closing it just after a change can wait for an RCU grace period.
     pub(crate) netfilter: OwnedFd,
 }
 

@@ -4,6 +4,7 @@
 mod choice;
 mod faults;
 mod images;
+mod network;
 mod private_disk;
 mod registry;
 mod users;

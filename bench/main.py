@@ -9,6 +9,7 @@ from pathlib import Path
 
 import embedded
 import latency
+import network
 import report
 import scale
 import throughput
@@ -25,6 +26,7 @@ GROUPS = {
         latency.wake,
         throughput.stream,
         throughput.copy,
+        network.download,
         throughput.clients,
         latency.contended,
         scale.idle,

@@ -91,6 +91,10 @@ pub struct Config {
     pub user: Option<String>,
     /// The image's `WORKDIR`.
     pub working_directory: Option<String>,
+    /// The image's `ENTRYPOINT`.
+    pub entrypoint: Vec<String>,
+    /// The image's `LABEL`s.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// An image's configuration file, whose digest is the image's id.
@@ -117,6 +121,8 @@ impl Configuration {
             env: Option<Vec<String>>,
             user: Option<String>,
             working_dir: Option<String>,
+            entrypoint: Option<Vec<String>>,
+            labels: Option<BTreeMap<String, String>>,
         }
         #[derive(Deserialize)]
         struct Layers {
@@ -144,6 +150,8 @@ impl Configuration {
             env: run.env.unwrap_or_default(),
             user: given(run.user),
             working_directory: given(run.working_dir),
+            entrypoint: run.entrypoint.unwrap_or_default(),
+            labels: run.labels.unwrap_or_default(),
         };
         Ok(Self { id: Digest::of(bytes), config, diff_ids })
     }

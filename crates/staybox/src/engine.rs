@@ -26,7 +26,8 @@ use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use self::abilities::{
-    Caveat, Diagnosing, ImageStore, Images, Notes, Outlook, Pausing, Renaming, Resizing, Sleeping,
+    BuildOrder, Building, BuiltImage, Caveat, Diagnosing, ImageStore, Images, Notes, Outlook,
+    Pausing, Renaming, Resizing, Sleeping,
 };
 pub(crate) use self::choice::select;
 use crate::base::error::{Error, Result};
@@ -124,6 +125,10 @@ pub(crate) trait Engine: Send + Sync {
     }
 
     fn diagnosing(&self) -> Option<&dyn Diagnosing> {
+        None
+    }
+
+    fn building(&self) -> Option<&dyn Building> {
         None
     }
 

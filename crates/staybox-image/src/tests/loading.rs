@@ -158,8 +158,14 @@ fn a_killed_processs_work_is_swept_and_a_live_ones_is_not() {
 fn a_stored_name_keeps_its_form() {
     let fixture = Fixture::new();
     drop(fixture.store.lease());
-    let config =
-        json!({ "architecture": "amd64", "env": [], "user": null, "working_directory": "/a" });
+    let config = json!({
+        "architecture": "amd64",
+        "env": [],
+        "user": null,
+        "working_directory": "/a",
+        "entrypoint": [],
+        "labels": {},
+    });
     let stored = json!({ "name": "x:1", "id": Digest::of(b""), "config": config, "layers": ["l"], "bytes": 5 });
     fs::write(fixture.path("names").join(Digest::of(b"x:1").hex()), stored.to_string()).unwrap();
     assert_eq!(json!(fixture.store.find("x:1").unwrap()), stored);

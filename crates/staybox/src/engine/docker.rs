@@ -9,6 +9,7 @@
 
 mod abilities;
 mod archive;
+mod build;
 mod check;
 mod client;
 pub(super) mod config;
@@ -282,6 +283,10 @@ impl Engine for Docker {
     }
 
     fn resizing(&self) -> Option<&dyn Resizing> {
+        Some(self)
+    }
+
+    fn building(&self) -> Option<&dyn super::Building> {
         Some(self)
     }
 

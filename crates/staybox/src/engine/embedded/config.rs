@@ -1,5 +1,6 @@
 //! Turns a spec into what the monitor is asked for. It is pure, and refuses what it cannot apply.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
@@ -69,6 +70,14 @@ pub(super) fn hiding(store: &Path, mounts: &[spec::Mount]) -> Vec<Mount> {
         }
     }
     covers
+}
+
+/// The image's variables, with a project's in their place.
+pub(super) fn overridden(image: &[String], project: &BTreeMap<String, String>) -> Vec<String> {
+    let is_kept =
+        |it: &&String| !it.split_once('=').is_some_and(|(name, _)| project.contains_key(name));
+    let added = project.iter().map(|(name, value)| format!("{name}={value}"));
+    image.iter().filter(is_kept).cloned().chain(added).collect()
 }
 
 /// The image's variables, and those that Docker adds where it has none.

@@ -23,9 +23,10 @@ impl Record {
     }
 
     fn into_container(self, phase: Phase, details: Details) -> Container {
-        let Self { id, name, labels, image, created, mounts, network, .. } = self;
+        let Self { id, name, labels, image, image_id, created, mounts, network, .. } = self;
         let details = Some(Details { mounts, network, ..details });
-        Container { id, name, labels, image, phase, created: Some(created), details }
+        let image_id = Some(image_id);
+        Container { id, name, labels, image, image_id, phase, created: Some(created), details }
     }
 }
 

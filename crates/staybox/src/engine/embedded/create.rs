@@ -115,7 +115,8 @@ impl Store {
     ) -> Result<Option<String>> {
         let mut user = order.serve.user.clone().or_else(|| image.config.user.clone());
         let lost_user = user.take_if(|_| self.ids() == Ids::Single).and_then(|it| only_root(&it));
-        let image_sets_home = config::sets(&image.config.env, "HOME");
+        let env = config::overridden(&image.config.env, &order.spec.variables.0);
+        let image_sets_home = config::sets(&env, "HOME");
         let workdir = match order.serve.workdir.as_deref() {
             Some(IMAGE_WORKDIR) => image.config.working_directory.clone(),
             _ => order.serve.workdir.clone(),
@@ -131,7 +132,7 @@ impl Store {
         config.layers = self.images().lower_directories(&image.layers).into_iter().rev().collect();
         config.program = self.guest()?;
         config.args = [UPLOADED_GUEST.to_owned()].into_iter().chain(serve.to_args()).collect();
-        config.env = config::environment(&image.config.env, &config.hostname);
+        config.env = config::environment(&env, &config.hostname);
         config.trash = (serve.mode == Mode::Ephemeral).then(|| self.trash(&config.id));
         Ok(lost_user)
     }

@@ -18,6 +18,7 @@ use crate::base::wait::DEADLINE;
 use crate::engine::docker::credentials;
 use crate::engine::docker::host_image::{self, HostImage};
 use crate::engine::{ImageStore, Images};
+use crate::model::container;
 use crate::model::image::Image;
 use crate::model::spec::HOST_IMAGE;
 
@@ -97,6 +98,19 @@ impl Images for Embedded {
     async fn has_image(&self, image: &str, _: Option<&str>) -> Result<bool> {
         let name = image.to_owned();
         Ok(image == HOST_IMAGE || self.work(move |it| it.find_image(&name, None)).await?.is_some())
+    }
+
+    async fn inspect(&self, image: &str) -> Result<Option<container::Image>> {
+        let name = image.to_owned();
+        let found = self.work(move |store| store.find_image(&name, None)).await?;
+        Ok(found.filter(|_| image != HOST_IMAGE).map(
+            |staybox_image::Image { id, config, .. }| {
+                let pairs = config.env.iter().filter_map(|variable| variable.split_once('='));
+                let variables = pairs.map(|(name, value)| (name.into(), value.into())).collect();
+                let (labels, entrypoint) = (config.labels, config.entrypoint);
+                container::Image { id: id.to_string(), labels, variables, entrypoint }
+            },
+        ))
     }
 
     async fn pull(&self, image: &str, _: Option<&str>, notifier: &Notifier) -> Result<()> {

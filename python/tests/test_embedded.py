@@ -85,7 +85,9 @@ def test_hermes_runs_on_it(tmp_path):
                 hermes.exit()
             with install.start() as hermes:
                 assert hermes.sh("kill -0 $(cat /tmp/pid) && cat /tmp/note") == "kept"
-            assert [it["state"] for it in json.loads(install.staybox("ls", "--json"))] == ["running"]
+            assert [it["state"] for it in json.loads(install.staybox("ls", "--json"))] == [
+                "running"
+            ]
             assert install.containers() == {}
         finally:
             install.staybox("rm", "--force")

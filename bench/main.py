@@ -7,7 +7,9 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import embedded
 import latency
+import network
 import report
 import scale
 import throughput
@@ -24,12 +26,15 @@ GROUPS = {
         latency.wake,
         throughput.stream,
         throughput.copy,
+        network.download,
         throughput.clients,
         latency.contended,
         scale.idle,
         scale.endurance,
         scale.many,
         scale.stopped,
+        embedded.embedded_start,
+        embedded.embedded_many,
         latency.kubernetes,
     )
 }

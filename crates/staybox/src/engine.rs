@@ -7,7 +7,10 @@
 //! asks for by name: it never asks which engine it has.
 
 mod abilities;
+mod choice;
 mod docker;
+#[cfg(target_os = "linux")]
+mod embedded;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 #[cfg(test)]
@@ -15,7 +18,6 @@ pub(crate) mod memory;
 mod trust;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -24,30 +26,17 @@ use staybox_protocol::layout::ServeArgs;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use self::abilities::{
-    BuildOrder, Building, BuiltImage, Caveat, Diagnosing, Images, Notes, Outlook, Pausing,
-    Renaming, Resizing, Sleeping,
+    BuildOrder, Building, BuiltImage, Caveat, Diagnosing, ImageStore, Images, Notes, Outlook,
+    Pausing, Renaming, Resizing, Sleeping,
 };
+pub(crate) use self::choice::select;
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Workspace};
 use crate::model::spec::Spec;
-use crate::settings::Settings;
 
-/// The engine that the settings name. This is on the path of every warm command, so it contacts
-/// nothing and sets up no TLS: an engine does that on its first call.
-pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
-    match settings.engine.as_deref() {
-        #[cfg(feature = "kubernetes")]
-        Some("kubernetes") => Ok(Arc::new(kubernetes::Kubernetes::new(settings)?)),
-        #[cfg(not(feature = "kubernetes"))]
-        Some("kubernetes") => {
-            let message = "this staybox was built without Kubernetes";
-            Err(Error::new(crate::base::error::ErrorKind::Unsupported, message)
-                .with_hint("build it with the Cargo feature `kubernetes`"))
-        }
-        choice => Ok(Arc::new(docker::Docker::find(choice)?)),
-    }
-}
+/// What precedes a store's path in the embedded engine's address.
+const EMBEDDED_SCHEME: &str = "embedded://";
 
 #[async_trait]
 pub(crate) trait Engine: Send + Sync {
@@ -62,6 +51,11 @@ pub(crate) trait Engine: Send + Sync {
     /// The `engine` setting that selects it, if it is on this machine.
     fn local_name(&self) -> Option<&str> {
         None
+    }
+
+    /// Whether a sandbox can have a user other than root. It contacts nothing.
+    fn has_other_users(&self) -> bool {
+        true
     }
 
     /// What kind of engine it is. Asked once, then remembered.
@@ -142,9 +136,20 @@ pub(crate) trait Engine: Send + Sync {
         None
     }
 
+    fn image_store(&self) -> Option<&dyn ImageStore> {
+        None
+    }
+
     fn notes(&self) -> Option<&dyn Notes> {
         None
     }
+}
+
+/// The warning for a user who is asked for where there is only root, unless that is root.
+pub(crate) fn only_root(user: &str) -> Option<String> {
+    let is_root = user.split(':').all(|id| ["root", "0"].contains(&id));
+    let cause = "you have no subordinate ids (see `staybox doctor`)";
+    (!is_root).then(|| format!("{cause}, so commands run as root and not as {user}"))
 }
 
 #[derive(Clone, Debug, Default)]
@@ -158,6 +163,8 @@ pub(crate) struct Description {
     pub local: bool,
     /// Whether root in a container is the calling user.
     pub rootless: bool,
+    /// Whether it runs this build's guest from a file of its own, and needs none in `host_mount`.
+    pub brings_guest: bool,
     /// The setting names (`cpus`, `memory`, `pids`) of limits that it cannot apply.
     pub unsupported_limits: Vec<&'static str>,
 }

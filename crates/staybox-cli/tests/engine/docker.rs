@@ -1,6 +1,8 @@
 //! What needs Docker itself, or is too slow to run on every engine.
 
 mod adoption;
+#[cfg(target_os = "linux")]
+mod boundary;
 mod broken_copies;
 mod client_settings;
 mod commands;

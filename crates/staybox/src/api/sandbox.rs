@@ -252,7 +252,13 @@ impl Sandbox {
 
     /// A user as the guest understands it.
     pub(crate) fn resolve_user(&self, user: &str) -> String {
-        if user == HOST_USER { self.held().host_user.clone() } else { user.to_owned() }
+        let user = if user == HOST_USER { self.held().host_user.clone() } else { user.to_owned() };
+        if !self.0.context.engine.has_other_users()
+            && let Some(warning) = crate::engine::only_root(&user)
+        {
+            self.notifier().warn(warning);
+        }
+        user
     }
 
     pub(crate) async fn keep_awake(&self) -> Result<KeepAwake> {

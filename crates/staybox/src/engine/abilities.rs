@@ -6,6 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Image, Labels};
 use crate::model::definition::Build;
+use crate::model::image;
 use crate::model::spec::{Limits, Spec};
 
 /// A container keeps its files while it does not run, and a stopped one starts again. Without
@@ -65,6 +66,10 @@ pub(crate) trait Diagnosing: Sync {
 #[derive(Default)]
 pub(crate) struct Outlook {
     pub link_obstacle: Option<&'static str>,
+    /// Who a sandbox's users are on the host, where the engine chooses that.
+    pub users: Option<&'static str>,
+    /// The setting names of limits that only trying has shown it cannot apply.
+    pub unsupported_limits: Vec<String>,
     pub caveats: Vec<Caveat>,
 }
 
@@ -105,7 +110,7 @@ pub(crate) struct BuiltImage {
 }
 
 /// A short text can be kept under a container's name, where it outlives the container and every
-/// client of the engine finds it. An engine that only one data directory knows has no need of it.
+/// client of the engine finds it.
 #[async_trait]
 pub(crate) trait Notes: Sync {
     async fn read_note(&self, name: &str) -> Result<Option<String>>;
@@ -115,4 +120,17 @@ pub(crate) trait Notes: Sync {
 
     /// Succeeds too if there is none.
     async fn remove_note(&self, name: &str) -> Result<()>;
+}
+
+/// Its images have no other tool, so staybox lists, loads and removes them.
+#[async_trait]
+pub(crate) trait ImageStore: Sync {
+    async fn list_images(&self) -> Result<Vec<image::Image>>;
+
+    async fn load_images(
+        &self,
+        archive: Box<dyn std::io::Read + Send>,
+    ) -> Result<Vec<image::Image>>;
+
+    async fn remove_image(&self, name: &str) -> Result<image::Image>;
 }

@@ -12,15 +12,15 @@ mod archive;
 mod build;
 mod check;
 mod client;
-mod config;
+pub(super) mod config;
 mod create;
-mod credentials;
+pub(super) mod credentials;
 mod diagnosis;
 mod dial;
 mod discovery;
 mod exec;
 mod gvisor;
-mod host_image;
+pub(super) mod host_image;
 mod info;
 mod machine;
 mod network;
@@ -75,6 +75,14 @@ impl Docker {
 
     fn new(client: Client) -> Self {
         Self { client, facts: OnceCell::new(), is_a_guess: false }
+    }
+
+    /// Whether there is a sign of Docker or Podman on this machine, running or not.
+    pub fn is_installed(&self) -> bool {
+        let socket = self.address().strip_prefix("unix://");
+        socket.is_none_or(|path| {
+            discovery::is_installed(path.as_ref(), &|name| std::env::var_os(name))
+        })
     }
 
     async fn facts(&self) -> Result<&Facts> {

@@ -91,6 +91,7 @@ impl Engine for Kubernetes {
             architecture: None,
             local: false,
             rootless: false,
+            brings_guest: true,
             unsupported_limits: vec!["pids"],
         })
     }

@@ -94,7 +94,7 @@ fn share_guest(target: &Target<'_>, engine: &Description) -> Option<PathBuf> {
         return None;
     }
     let shared = target.directory.shared();
-    state_directory::share_guest(&shared)
+    state_directory::share(&shared, engine.brings_guest)
         .inspect_err(|error| tracing::debug!("no link through {}: {error}", shared.display()))
         .ok()
         .map(|()| shared)

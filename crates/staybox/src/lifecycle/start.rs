@@ -37,10 +37,11 @@ pub(super) async fn wake(target: &Target<'_>, it: &Instance) -> Result<Boot> {
     }
     let mut mount_is_lost = false;
     if let Some(shared) = it.host_mount()
-        && engine.describe().await?.local
+        && let description = engine.describe().await?
+        && description.local
     {
         // The directory may have been deleted, and the guest in it may be an older one.
-        let shared_anew = state_directory::share_guest(shared).is_ok();
+        let shared_anew = state_directory::share(shared, description.brings_guest).is_ok();
         mount_is_lost = !shared_anew && !shared.join(MOUNTED_GUEST_NAME).exists();
     }
     let booted = match boot(target, it).await {

@@ -178,6 +178,14 @@ impl TaskDirectory {
     }
 }
 
+/// Makes a `shared` directory, with the guest in it unless the engine brings its own.
+pub(crate) fn share(shared: &Path, engine_brings_guest: bool) -> io::Result<()> {
+    match shared.to_str() {
+        Some(_) if engine_brings_guest => make_private(shared),
+        _ => share_guest(shared),
+    }
+}
+
 /// Puts this build's guest into a `shared` directory, for a container to run.
 pub(crate) fn share_guest(shared: &Path) -> io::Result<()> {
     make_private(shared)?;

@@ -14,6 +14,7 @@ fn a_sandbox_has_few_privileges_and_the_limits_that_were_not_warned_of() {
     let script = "grep -E '^(CapBnd|NoNewPrivs)' /proc/self/status
         cd /sys/fs/cgroup
         cat memory.max memory/memory.limit_in_bytes pids.max pids/pids.max 2>/dev/null
+        grep processes /proc/self/limits
         cat cpu.max cpu/cpu.cfs_quota_us 2>/dev/null; true";
     let limits = ["--memory=128m", "--pids=77", "--cpus=0.5"];
     let Outcome { code, stdout, stderr, .. } =

@@ -12,6 +12,12 @@ pub enum Engine {
     Podman,
     RootlessPodman,
     Kubernetes,
+    /// The embedded engine, as root.
+    Embedded,
+    /// The embedded engine, as a plain user with subordinate ids.
+    EmbeddedSubordinate,
+    /// The embedded engine, as a plain user with none.
+    EmbeddedSingle,
 }
 
 impl Engine {
@@ -21,11 +27,23 @@ impl Engine {
             Ok("podman") => Self::Podman,
             Ok("podman-rootless") => Self::RootlessPodman,
             Ok("kubernetes") => Self::Kubernetes,
+            Ok("embedded") => Self::Embedded,
+            Ok("embedded-subordinate") => Self::EmbeddedSubordinate,
+            Ok("embedded-single") => Self::EmbeddedSingle,
             _ => panic!(
                 "this test needs an engine: run scripts/test, or start one of scripts/rigs \
                  and source its `env` file"
             ),
         }
+    }
+
+    pub fn is_embedded(self) -> bool {
+        matches!(self, Self::Embedded | Self::EmbeddedSubordinate | Self::EmbeddedSingle)
+    }
+
+    /// Whether a command can be anyone but root.
+    pub fn has_other_users(self) -> bool {
+        self != Self::EmbeddedSingle
     }
 
     /// Whether it shares this machine's files: host mounts, and the `host` image.
@@ -47,11 +65,6 @@ impl Engine {
         self != Self::Kubernetes
     }
 
-    /// Whether a client with another `STAYBOX_HOME` finds the same sandboxes.
-    pub fn is_shared_by_homes(self) -> bool {
-        true
-    }
-
     pub fn can_pause(self) -> bool {
         self != Self::Kubernetes && self.has_cgroups()
     }
@@ -61,16 +74,20 @@ impl Engine {
     }
 
     pub fn limits_pids(self) -> bool {
-        self != Self::Kubernetes && self.has_cgroups()
+        self.is_embedded() || self != Self::Kubernetes && self.has_cgroups()
     }
 
     pub fn updates_limits(self) -> bool {
-        self == Self::Docker && !self.is_gvisor()
+        self == Self::Docker && !self.is_gvisor() || self.is_embedded()
     }
 
     fn has_cgroups(self) -> bool {
-        self != Self::RootlessPodman
-            || std::fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap()
+        match self {
+            Self::RootlessPodman => std::fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap(),
+            // The rig's user has no systemd to ask for one.
+            Self::EmbeddedSubordinate | Self::EmbeddedSingle => false,
+            _ => true,
+        }
     }
 }
 

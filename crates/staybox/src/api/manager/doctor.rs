@@ -46,11 +46,12 @@ impl Manager {
                 format!("{}{rootless} at {}", description.product, engine.address()),
             ),
             self.check_image(&description).await,
-            self.check_limits(&description),
+            self.check_limits(&description, &outlook),
             self.check_transport(&description, &outlook, in_use, tried),
             sandbox,
         ];
         checks.extend(mount);
+        checks.extend(outlook.users.map(|users| Check::ok("users", users)));
         checks
             .extend(outlook.caveats.iter().map(|it| Check::warning(it.name, &it.detail, it.hint)));
         checks
@@ -93,12 +94,16 @@ impl Manager {
         }
     }
 
-    fn check_limits(&self, engine: &Description) -> Check {
+    fn check_limits(&self, engine: &Description, outlook: &Outlook) -> Check {
         let limits = self.context.settings.spec.limits;
         let set =
             [("cpus", limits.millicpus), ("memory", limits.memory_bytes), ("pids", limits.pids)];
+        let is_unsupported = |name: &str| {
+            engine.unsupported_limits.contains(&name)
+                || outlook.unsupported_limits.iter().any(|it| it == name)
+        };
         let dropped: Vec<_> = (set.into_iter())
-            .filter(|(name, limit)| limit.is_some() && engine.unsupported_limits.contains(name))
+            .filter(|(name, limit)| limit.is_some() && is_unsupported(name))
             .map(|(name, _)| name)
             .collect();
         if dropped.is_empty() {
@@ -134,7 +139,7 @@ impl Manager {
             return settled(&format!("bridge, since {obstacle}"));
         }
         let probe = self.context.state.task(&format!("probe-{}", std::process::id()));
-        let shared = state_directory::share_guest(&probe.shared());
+        let shared = state_directory::share(&probe.shared(), engine.brings_guest);
         probe.forget();
         match (shared, in_use) {
             (Err(cause), _) => Check::warning(

@@ -36,7 +36,7 @@ impl Diagnosing for Docker {
             });
         }
         let link_obstacle = facts.link_obstacle(runtime, selinux::confines(spec));
-        Ok(Outlook { link_obstacle, caveats })
+        Ok(Outlook { link_obstacle, caveats, ..Outlook::default() })
     }
 
     async fn explain_failed_start(&self, container: &Container, error: Error) -> Error {

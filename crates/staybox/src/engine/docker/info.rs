@@ -188,6 +188,7 @@ impl Facts {
                 architecture: architecture.map(str::to_owned),
                 local,
                 rootless,
+                brings_guest: false,
                 unsupported_limits: unsupported_limits.collect(),
             },
             podman,

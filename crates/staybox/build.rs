@@ -231,7 +231,12 @@ impl Target {
     }
 
     fn static_flags(&self) -> Vec<String> {
-        let linkage = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
+        // A panic aborts, so nothing reads unwind tables.
+        let linkage = [
+            "-Ctarget-feature=+crt-static",
+            "-Crelocation-model=static",
+            "-Cforce-unwind-tables=no",
+        ];
         let linker = self.linker.iter().map(|linker| format!("-Clinker={linker}"));
         linkage.into_iter().map(str::to_owned).chain(linker).collect()
     }

@@ -5,6 +5,7 @@
 //! thread, and goes on to its end even if its caller has gone.
 
 mod abilities;
+mod build;
 mod config;
 mod containers;
 mod create;
@@ -29,8 +30,8 @@ use staybox_protocol::layout::STOP_SECONDS;
 use self::create::Order;
 use self::store::Store;
 use super::{
-    Blueprint, Creation, Description, Diagnosing, EMBEDDED_SCHEME, Engine, ImageStore, Images,
-    Notes, Pausing, Pipe, Removal, Renaming, Resizing, Sleeping, Start,
+    Blueprint, Building, Creation, Description, Diagnosing, EMBEDDED_SCHEME, Engine, ImageStore,
+    Images, Notes, Pausing, Pipe, Removal, Renaming, Resizing, Sleeping, Start,
 };
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork_safety::Unshared;
@@ -221,6 +222,10 @@ impl Engine for Embedded {
     }
 
     fn images(&self) -> Option<&dyn Images> {
+        Some(self)
+    }
+
+    fn building(&self) -> Option<&dyn Building> {
         Some(self)
     }
 

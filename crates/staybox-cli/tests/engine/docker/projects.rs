@@ -50,6 +50,30 @@ fn dev_container(keys: &str) -> String {
 }
 
 #[test]
+fn docker_builds_for_the_embedded_engine_and_both_copies_are_swept() {
+    let fx = Builds::new();
+    let engine = format!("--engine=embedded://{}/store", fx.home().display());
+    let staybox = |verb: &str, rest: &[&str]| {
+        let mut command = fx.staybox(verb.split(' ').chain([&*engine]).chain(rest.iter().copied()));
+        command.env("DOCKER_HOST", format!("unix://{}", engine_socket())).succeeds()
+    };
+    fx.dockerfile("app/Dockerfile", "WORKDIR /srv\nCOPY name .");
+    fx.write("app/name", "one");
+    assert_eq!(staybox("run", &["--from=app", "-c", "pwd; cat name"]), "/srv\none");
+    fx.write("app/name", "two");
+    staybox("reset", &[]);
+    staybox("reap", &[]);
+    assert_eq!(staybox("run", &["cat", "name"]), "two");
+    assert!(fx.containers().is_empty());
+    assert_eq!(fx.images().len(), 1);
+
+    staybox("rm", &["--purge"]);
+    staybox("reap", &[]);
+
+    assert_eq!((fx.images(), staybox("image ls", &["--json"]).trim()), (vec![], "[]"));
+}
+
+#[test]
 fn a_dockerfile_is_built_at_creation_and_reset_and_its_images_are_swept() {
     let fx = Builds::new();
     fx.dockerfile("app/Dockerfile", "WORKDIR /srv\nCOPY name .");

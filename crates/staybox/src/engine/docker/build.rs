@@ -82,6 +82,28 @@ impl Building for Docker {
     }
 }
 
+impl Docker {
+    /// Writes what `docker save` would. It has no deadline, and ends early if its reader does.
+    #[cfg(target_os = "linux")]
+    pub(in crate::engine) async fn save(&self, image: &str, mut to: pipe::Sender) -> Result<()> {
+        use http_body_util::BodyExt;
+        use tokio::io::AsyncWriteExt;
+
+        let response = self.client.stream(Request::get(format!("/images/{image}/get"))).await?;
+        if !response.status().is_success() {
+            return Err(self.client.collect(response).await?.error(&format!("save {image}")));
+        }
+        let mut body = response.into_body();
+        while let Some(frame) = body.frame().await {
+            let bytes = frame.map_err(|cause| self.client.broke_off(cause))?.into_data();
+            if to.write_all(&bytes.unwrap_or_default()).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Aimed at this engine, whichever one the user's `docker` would choose.
 fn docker(endpoint: &Endpoint, is_podman: bool) -> Command {
     let mut docker = Command::new("docker");

@@ -60,8 +60,9 @@ impl Store {
     pub fn create(self: &Arc<Self>, mut order: Order) -> Result<(Creation, Vec<String>)> {
         let mut config = config::of_spec(&order.spec)?;
         self.prepare()?;
-        let host_image =
-            (order.spec.image == HOST_IMAGE).then(HostImage::of_this_machine).transpose()?;
+        let host_image = (order.spec.image == HOST_IMAGE)
+            .then(|| HostImage::of_this_machine(std::env::consts::ARCH))
+            .transpose()?;
         let _lease = self.lease_layers()?;
         let Some(image) = self.find_image(&order.spec.image, host_image.as_ref())? else {
             return Ok((Creation::ImageMissing, Vec::new()));

@@ -237,7 +237,7 @@ fn refuse_unsupported(spec: &Spec) -> Result<()> {
     if sizes_aside != Extras::default() {
         return Err(unsupported(
             "extra Docker arguments cannot be applied to a pod".to_owned(),
-            "remove them from Hermes's settings, or use Docker or Podman",
+            "leave them out, or use Docker or Podman",
         ));
     }
     Ok(())

@@ -12,7 +12,7 @@ use crate::settings::{Settings, links_in, real_path};
 /// In the state directory. It covers that, since even a read-only socket leads to its guest.
 const EMPTY: &str = "empty";
 /// What staybox keeps in the data directory.
-const DATA: [&str; 2] = ["tasks", "job-ids.v1"];
+const DATA: [&str; 3] = ["tasks", "job-ids.v1", "embedded"];
 
 pub(super) fn protect(settings: &Settings, mounts: &mut Vec<Mount>) -> Result<()> {
     let writable: Vec<PathBuf> = mounts

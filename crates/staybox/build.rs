@@ -116,6 +116,7 @@ impl Program {
         let (wrapper, target_dir) = (wrappers.join(name), wrappers.join("target"));
         self.write_wrapper(&wrapper, &sources)?;
 
+        let flags = [target.static_flags(), target.shrinking_flags(wrappers)?].concat();
         let status = Command::new(env::var("CARGO")?)
             .args(["build", "--profile=guest", "--quiet", "--target", triple])
             // The outer build has judged the compiler, or was told not to.
@@ -124,7 +125,7 @@ impl Program {
             // Sharing either directory with the outer build would deadlock on its lock.
             .env("CARGO_TARGET_DIR", &target_dir)
             .env("CARGO_BUILD_BUILD_DIR", &target_dir)
-            .env("CARGO_ENCODED_RUSTFLAGS", target.static_flags().join("\x1f"))
+            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
             .env_remove("RUSTC_WORKSPACE_WRAPPER")
             .status()?;
         if !status.success() {
@@ -231,14 +232,22 @@ impl Target {
     }
 
     fn static_flags(&self) -> Vec<String> {
-        // A panic aborts, so nothing reads unwind tables.
-        let linkage = [
-            "-Ctarget-feature=+crt-static",
-            "-Crelocation-model=static",
-            "-Cforce-unwind-tables=no",
-        ];
+        let linkage = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
         let linker = self.linker.iter().map(|linker| format!("-Clinker={linker}"));
         linkage.into_iter().map(str::to_owned).chain(linker).collect()
+    }
+
+    /// glibc doubles a small program. A panic aborts, so the unwind tables can go, a tenth of it.
+    fn shrinking_flags(&self, scratch: &Path) -> Result<Vec<String>> {
+        // Only Rust's own lld takes these, and it is the default for this target alone.
+        let lld = print(&["target-libdir"])?.with_file_name("bin").join("gcc-ld");
+        if self.triple != "x86_64-unknown-linux-gnu" || self.linker.is_some() || !lld.exists() {
+            return Ok(Vec::new());
+        }
+        let script = scratch.join("shrink.ld");
+        fs::write(&script, "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
+        let arguments = [&format!("-T{}", script.display()), "-Wl,--no-eh-frame-hdr,--icf=safe"];
+        Ok(arguments.map(|argument| format!("-Clink-arg={argument}")).into())
     }
 }
 

@@ -11,7 +11,9 @@ use std::os::unix::net::UnixStream;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, fcntl_dupfd_cloexec, retry_on_intr};
-use rustix::process::{self, Gid, Pid, Resource, Rlimit, WaitOptions, WaitStatus};
+use rustix::process::{
+    self, Gid, Pid, Resource, Rlimit, WaitId, WaitIdOptions, WaitOptions, WaitStatus,
+};
 use staybox_protocol::decode;
 
 use super::plan::{Plan, Report, Step};
@@ -100,6 +102,11 @@ fn reap(socket: &UnixStream, main: i32) {
 /// Waits for a child to end. One that asked to be traced by its parent is let go when it stops.
 fn wait(options: WaitOptions) -> rustix::io::Result<Option<(Pid, WaitStatus)>> {
     loop {
+        if !options.contains(WaitOptions::NOHANG) {
+            // Killed in its sleep, a helper would still reap a child, and take the status with it.
+            let peek = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            retry_on_intr(|| process::waitid(WaitId::All, peek))?;
+        }
         let child = retry_on_intr(|| process::wait(options))?;
         let stop = child.and_then(|(pid, status)| Some((pid, status.stopping_signal()?)));
         let Some((pid, signal)) = stop else { return Ok(child) };

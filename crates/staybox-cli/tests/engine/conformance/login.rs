@@ -14,6 +14,8 @@ echo 'PATH=~/.cargo/bin:$PATH; echo once >>~/logins; sleep 700 &' >>~/.profile
 fn they_are_found_with_login_and_its_absence_is_named() {
     let fx = Fixture::new().with("image", image::NONROOT);
     let run = |args: &[&str]| fx.staybox([&["run"], args].concat()).outcome();
+    // Creating it may warn of a limit.
+    fx.staybox(["up"]).succeeds();
     assert_eq!(run(&["node"]).stderr, "staybox: node: command not found\n");
     let image_path = fx.sh("echo $PATH");
     fx.sh(INSTALL);

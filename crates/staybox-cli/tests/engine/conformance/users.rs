@@ -46,6 +46,8 @@ async fn an_image_needs_no_bash_and_its_entrypoint_is_ignored() {
 #[test]
 fn an_image_needs_no_shell() {
     for fx in each_transport(image::NOSHELL) {
+        // Creating it may warn of a limit.
+        fx.staybox(["up", "--login"]).succeeds();
         let alone = fx.staybox(["run", "--login", "echo", "alone"]).outcome();
         assert_eq!((alone.code, &*alone.stdout, &*alone.stderr), (0, "alone\n", ""));
         let out = fx.staybox(["run", "-c", "true"]).outcome();

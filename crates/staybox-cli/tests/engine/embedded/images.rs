@@ -38,7 +38,9 @@ fn a_sandbox_sees_whiteouts_owners_and_the_images_own_workspace() {
     fx.command("gzip").arg("image.tar").succeeds();
     fx.staybox(["image", "load", "image.tar.gz"]).succeeds();
 
-    let seen = fx.sh("ls /bin/vi 2>/dev/null; ls /etc/passwd 2>/dev/null; cat file; stat -c '%a %u:%g' /etc/only");
+    let seen = fx.sh(
+        "ls /bin/vi 2>/dev/null; grep nobody /etc/passwd; cat file; stat -c '%a %u:%g' /etc/only",
+    );
     let owner = if fx.engine().has_other_users() { "7:8" } else { "0:0" };
     assert_eq!(seen, format!("seed\n4750 {owner}"));
 }

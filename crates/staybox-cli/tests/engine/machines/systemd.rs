@@ -1,4 +1,4 @@
-//! Rootless Podman under systemd, and what happens to its machine.
+//! Rootless Podman and the embedded engine under systemd, and what happens to their machine.
 
 use serde_json::Value;
 
@@ -91,4 +91,24 @@ fn gpus_are_cdi_devices() {
         .succeeds();
     let run = "staybox run -n --ephemeral --gpus all -c 'echo $CARDS'";
     assert_eq!(as_dev("gpus", run).succeeds(), "all");
+}
+
+#[test]
+fn the_embedded_engine_enforces_a_plain_users_limits_in_a_scope_that_ends_with_the_sandbox() {
+    let embedded = |script: &str| {
+        DEV.sh("scoped", &format!("export STAYBOX_ENGINE=embedded STAYBOX_IMAGE=host\n{script}"))
+    };
+    let scopes = || embedded("systemctl --user list-units | grep -c 'staybox sandbox' || true");
+    let made = embedded("staybox up --memory 64m --pids 20 --cpus 0.5").outcome();
+    assert_eq!((made.code, &*made.stderr, &*scopes().succeeds()), (0, "", "1"));
+
+    let hog = embedded("staybox run -n dd if=/dev/zero of=/dev/null bs=100M count=1").outcome();
+    assert!(hog.code == 137 && hog.stderr.contains("memory"), "{hog:?}");
+    let quota = embedded("staybox run -n cat /sys/fs/cgroup/cpu.max").succeeds();
+    assert_eq!(quota, "50000 100000");
+    let forks = "staybox run -n dash -c 'for i in $(seq 30); do sleep 900 & done'";
+    assert!(embedded(forks).outcome().stderr.contains("Cannot fork"));
+
+    embedded("staybox rm --purge --force").succeeds();
+    eventually("the scope has gone", || scopes().succeeds() == "0");
 }

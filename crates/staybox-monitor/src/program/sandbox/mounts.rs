@@ -126,6 +126,9 @@ fn explain(what: String, error: &io::Error, side: &str) -> Failure {
         Some(libc::ELOOP) => format!("that path has a symlink {side}"),
         Some(libc::EXDEV) => format!("that path leads into another mount {side}"),
         Some(libc::ENOTDIR) => format!("that path has a file {side}, where a folder is needed"),
+        Some(libc::EISDIR) => {
+            format!("that path is a folder {side}, and the source is not a directory")
+        }
         _ => return Failure::new(FailureKind::Invalid, format!("{what}: {error}")),
     };
     Failure::new(FailureKind::Invalid, format!("{what}: {cause}"))

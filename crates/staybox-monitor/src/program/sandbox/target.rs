@@ -43,6 +43,8 @@ impl Parent<'_> {
         let identity = |file: BorrowedFd<'_>| fstat(file).map(|it| (it.st_dev, it.st_ino));
         if is_folder && identity(place.as_fd())? == identity(top)? {
             Err(Errno::LOOP)
+        } else if !is_folder && self::is_folder(&place)? {
+            Err(Errno::ISDIR)
         } else {
             Ok(place)
         }

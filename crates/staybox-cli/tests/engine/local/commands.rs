@@ -44,7 +44,7 @@ fn neither_a_stalled_reader_nor_a_deaf_command_holds_up_ctrl_c() {
 }
 
 #[test]
-fn events_hold_no_secret() {
+fn on_docker_events_hold_no_secret() {
     let fx = Fixture::new().with("transport", "bridge");
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64().to_string();
     let start = now();
@@ -61,8 +61,10 @@ fn a_deleted_workspace_is_named() {
     std::fs::create_dir(&source).unwrap();
     fx.staybox(["run", "-v", "./project:/workspace", "true"]).succeeds();
     std::fs::remove_dir(&source).unwrap();
-    assert!(fx.staybox(["run", "true"]).refuses().contains("cannot start in /workspace"));
-    assert_eq!(fx.staybox(["run", "-w", "/tmp", "pwd"]).succeeds(), "/tmp");
+    let error = fx.staybox(["run", "true"]).refuses();
+    assert!(error.contains("/project") && error.contains("does not exist"), "{error}");
+    std::fs::create_dir(&source).unwrap();
+    assert_eq!(fx.staybox(["run", "pwd"]).succeeds(), "/workspace");
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ fn transport(fx: &Fixture) -> serde_json::Value {
 }
 
 #[test]
-fn an_opener_that_is_killed_before_any_engine_call_leaves_nothing_in_the_way() {
+fn on_docker_an_opener_that_is_killed_before_any_engine_call_leaves_nothing_in_the_way() {
     // The bridge's calls are the link's and more: the upload and the exec.
     let killer = Killer::new();
     for (transport, changing_calls) in [("auto", 2), ("bridge", 5)] {
@@ -61,7 +61,7 @@ fn a_start_that_always_fails_says_why_and_leaves_no_container() {
 const BREAK_NEXT_START: &str = "rm /etc/passwd && mkdir /etc/passwd";
 
 #[test]
-fn a_container_that_will_not_start_gives_way_to_a_fresh_one() {
+fn on_docker_a_container_that_will_not_start_gives_way_to_a_fresh_one() {
     for (_, fx) in Mode::each() {
         fx.sh(&format!("echo kept > note; {BREAK_NEXT_START}"));
         let broken = fx.container();
@@ -81,7 +81,7 @@ fn a_container_that_will_not_start_gives_way_to_a_fresh_one() {
 }
 
 #[test]
-fn a_container_is_put_back_if_a_fresh_one_fails_too() {
+fn on_docker_a_container_is_put_back_if_a_fresh_one_fails_too() {
     let fx = fixture();
     fx.sh(BREAK_NEXT_START);
     fx.staybox(["stop"]).succeeds();
@@ -99,7 +99,7 @@ fn a_container_is_put_back_if_a_fresh_one_fails_too() {
 }
 
 #[tokio::test]
-async fn calls_that_wait_for_one_heal_share_its_failure() {
+async fn on_docker_calls_that_wait_for_one_heal_share_its_failure() {
     let is_down = Arc::new(AtomicBool::new(false));
     let seen_down = is_down.clone();
     let proxy = Proxy::new(move |call| {

@@ -47,7 +47,7 @@ impl Developer {
 }
 
 #[test]
-fn a_developer_installs_a_package_and_commits_and_root_owns_nothing_of_theirs() {
+fn on_docker_a_developer_installs_a_package_and_commits_and_root_owns_nothing_of_theirs() {
     let developer = Developer::new();
     let script = r#"set -e
         mkdir -p /tmp/pkg/usr/bin; mkdir -m 755 /tmp/pkg/DEBIAN; chmod g-s /tmp/pkg/DEBIAN
@@ -94,7 +94,7 @@ fn the_way_to_a_mount_in_the_workspace_is_the_users_and_a_mounted_account_file_i
 }
 
 #[test]
-fn the_callers_name_and_other_groups_come_along() {
+fn on_docker_the_callers_name_and_other_groups_come_along() {
     let developer = Developer::new();
     let mut run = developer.sh("$S run -u host -c 'whoami; id -G'");
     let mut expected = developer.sh("id -G").succeeds();
@@ -118,7 +118,7 @@ fn sudo_works_in_the_host_image_and_after_sleep() {
 }
 
 #[test]
-fn the_hosts_names_resolve_on_the_default_network_alone() {
+fn on_docker_the_hosts_names_resolve_on_the_default_network_alone() {
     let fx = Fixture::new();
     let resolve = |name| fx.sh(&format!("getent hosts {name} | cut -d' ' -f1"));
     let gateway = fx.inspect(&fx.staybox(["up"]).succeeds())["NetworkSettings"]["Gateway"].take();
@@ -163,7 +163,7 @@ fn an_edit_parts_hard_links_as_the_manual_says() {
 }
 
 #[test]
-fn an_images_workspace_is_copied_once_as_the_manual_says() {
+fn on_docker_an_images_workspace_is_copied_once_as_the_manual_says() {
     assert!(MANUAL.contains("only while that is empty"));
     let fx = Fixture::new();
     let tag = format!("localhost/{}", fx.owner());

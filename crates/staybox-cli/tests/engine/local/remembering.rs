@@ -7,7 +7,7 @@ use crate::support::*;
 const DAY: u64 = 86_400;
 
 #[test]
-fn no_loss_of_the_hosts_files_gives_a_task_its_network_back() {
+fn on_docker_no_loss_of_the_hosts_files_gives_a_task_its_network_back() {
     let fx = Mode::Native.fixture();
     let has_network = |home: &str| {
         let mut run = fx.staybox(["run", "--", "ls", "/sys/class/net"]);
@@ -84,7 +84,7 @@ fn a_sandbox_keeps_the_retention_that_it_was_last_given_however_it_stopped() {
 }
 
 #[test]
-fn a_server_that_runs_on_sweeps_again() {
+fn on_docker_a_server_that_runs_on_sweeps_again() {
     let proxy = Proxy::watching();
     let fx = Mode::Native.fixture().with("engine", &proxy.url()).with("lifetime_seconds", "1");
     for lifetime in ["--ephemeral", "--task=default"] {
@@ -121,7 +121,7 @@ fn a_command_as_root_that_creates_the_container_leaves_the_configured_user() {
 }
 
 #[test]
-fn a_sleeper_wakes_on_a_network_that_was_made_again() {
+fn on_docker_a_sleeper_wakes_on_a_network_that_was_made_again() {
     let fx = Mode::Native.fixture();
     let network = |verb| fx.docker(["network", verb, fx.owner()]).succeeds();
     network("create");
@@ -143,15 +143,14 @@ fn a_sleeper_wakes_on_a_network_that_was_made_again() {
 #[test]
 fn an_ephemeral_sandbox_outlives_a_silence_that_fails_a_call() {
     let fx = Mode::Native.fixture();
-    let mut mcp = Mcp::connect(&mut fx.staybox(["mcp", "--ephemeral"]));
-    let call = mcp.begin("run", json!({"command": "echo work > note; sleep 600", "timeout": 600}));
-    eventually("the command runs", || {
-        let cat = |it: &Seen| fx.docker(["exec", &it.id, "cat", "note"]).outcome().code == 0;
-        fx.containers().iter().any(cat)
-    });
+    fx.write("signs/waiting", "");
+    let mut mcp = Mcp::connect(&mut fx.staybox(["mcp", "--ephemeral", "--mount=signs:/signs"]));
+    let command = "echo work > note; rm /signs/waiting; sleep 600";
+    let call = mcp.begin("run", json!({"command": command, "timeout": 600}));
+    eventually("the command runs", || !fx.home().join("signs/waiting").exists());
     let before = fx.container();
 
-    fx.docker(["pause", &before.id]).succeeds();
+    fx.disturb("pause", &before.name);
     let failure = mcp.result(call).unwrap_err();
 
     assert!(failure.contains("has not answered"), "{failure}");

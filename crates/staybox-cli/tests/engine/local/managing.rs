@@ -15,7 +15,7 @@ fn await_kept_awake_by(fx: &Fixture, expected: &[&str]) {
 }
 
 #[test]
-fn looking_shows_each_state_and_creates_nothing() {
+fn on_docker_looking_shows_each_state_and_creates_nothing() {
     let fx = fixture();
     let mut dialogue = Dialogue::new(&fx);
     for line in ["ls", "ls --json", "status", "ps", "reap", "doctor", "doctor --json"] {
@@ -55,7 +55,7 @@ fn looking_shows_each_state_and_creates_nothing() {
 }
 
 #[test]
-fn the_log_goes_to_stderr_when_asked_for() {
+fn on_docker_the_log_goes_to_stderr_when_asked_for() {
     let logged = fixture().staybox(["ls", "--json"]).env("STAYBOX_LOG", "staybox=debug").outcome();
     assert_eq!(logged.stdout, "[]\n");
     assert!(logged.stderr.contains("DEBUG staybox"), "{logged:?}");

@@ -21,7 +21,7 @@ fn a_server_has_time_to_end() {
 }
 
 #[test]
-fn a_process_that_ignores_the_stop_does_not_turn_it_into_a_crash() {
+fn on_docker_a_process_that_ignores_the_stop_does_not_turn_it_into_a_crash() {
     let fx = Fixture::new().with("image", image::BUSYBOX);
     let stubborn = "trap 'touch asked' TERM; echo up; while :; do sleep 1; done";
     start_and_await(&fx, stubborn);

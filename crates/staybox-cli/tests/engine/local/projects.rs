@@ -39,6 +39,9 @@ impl Deref for Builds {
 
 impl Drop for Builds {
     fn drop(&mut self) {
+        if self.engine().is_embedded() {
+            return;
+        }
         let containers = self.containers().into_iter().map(|it| it.id);
         self.docker(["rm", "--force", "--volumes"]).args(containers).outcome();
         self.docker(["rmi", "--force"]).args(self.images()).outcome();
@@ -50,7 +53,7 @@ fn dev_container(keys: &str) -> String {
 }
 
 #[test]
-fn docker_builds_for_the_embedded_engine_and_both_copies_are_swept() {
+fn on_docker_an_image_is_built_for_the_embedded_engine_and_both_copies_are_swept() {
     let fx = Builds::new();
     let engine = format!("--engine=embedded://{}/store", fx.home().display());
     let staybox = |verb: &str, rest: &[&str]| {
@@ -74,7 +77,7 @@ fn docker_builds_for_the_embedded_engine_and_both_copies_are_swept() {
 }
 
 #[test]
-fn a_dockerfile_is_built_at_creation_and_reset_and_its_images_are_swept() {
+fn on_docker_a_dockerfile_is_built_at_creation_and_reset_and_its_images_are_swept() {
     let fx = Builds::new();
     fx.dockerfile("app/Dockerfile", "WORKDIR /srv\nCOPY name .");
     fx.write("app/name", "one");
@@ -100,7 +103,7 @@ fn a_dockerfile_is_built_at_creation_and_reset_and_its_images_are_swept() {
 }
 
 #[test]
-fn a_compose_service_becomes_the_sandbox() {
+fn on_docker_a_compose_service_becomes_the_sandbox() {
     let fx = Builds::new();
     fx.dockerfile("app/Dockerfile", "ARG WORD\nENV BUILT=$WORD");
     let service = "services:\n  web:\n    build: {context: ., args: [WORD=built]}
@@ -185,7 +188,7 @@ fn an_edited_file_gives_a_swept_sandbox_no_more_than_it_had() {
 }
 
 #[test]
-fn a_rebuilt_tag_is_drift_in_status_and_at_a_wake_but_costs_a_warm_command_nothing() {
+fn on_docker_a_rebuilt_tag_is_drift_in_status_and_at_a_wake_but_costs_a_warm_command_nothing() {
     let (fx, proxy) = (Builds::new(), Proxy::watching());
     let tag = format!("localhost/{}", fx.owner());
     let build = |word: &str| {

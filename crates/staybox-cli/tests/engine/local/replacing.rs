@@ -9,15 +9,17 @@ const FIND_WORK: &str = "cat note /tmp/package 2>/dev/null; id -u";
 fn mistakes(fx: &Fixture) -> Vec<(&'static str, String, &'static str)> {
     let file = fx.home().join("file");
     std::fs::write(&file, "").unwrap();
-    vec![
+    let mut all = vec![
         ("network", "typo".into(), "typo"),
         ("runtime", "typo".into(), "typo"),
         ("user", "typo".into(), "typo"),
-        ("cpus", "9999".into(), "CPU"),
         ("gpus", "device=99".into(), "GPU"),
         ("image", "localhost:1/absent".into(), "localhost:1/absent"),
         ("mounts", format!("{}:/bin", file.display()), "not a directory"),
-    ]
+    ];
+    // The kernel takes any quota.
+    all.extend((!fx.engine().is_embedded()).then(|| ("cpus", "9999".into(), "CPU")));
+    all
 }
 
 fn flag(key: &str, value: &str) -> String {
@@ -85,7 +87,7 @@ fn a_workspace_with_no_container_is_not_purged_for_one_that_cannot_be_made() {
 }
 
 #[test]
-fn a_reset_that_is_killed_before_any_engine_call_is_finished_or_undone() {
+fn on_docker_a_reset_that_is_killed_before_any_engine_call_is_finished_or_undone() {
     let killer = Killer::new();
     for (purge, done) in [(&[][..], "work\n4242"), (&["--purge"], "4242")] {
         let fx = Mode::Native
@@ -116,7 +118,11 @@ fn every_notice_says_what_became_of_the_workspace() {
     fx.remove_container(&name);
     assert!(said(&["up"]).contains("workspace kept"));
     fx.remove_container(&name);
-    fx.docker(["volume", "rm", &name]).succeeds();
+    if fx.engine().is_embedded() {
+        fx.store().remove_workspace(&name);
+    } else {
+        fx.docker(["volume", "rm", &name]).succeeds();
+    }
     let notice = said(&["up"]);
     assert!(notice.contains("old workspace is gone") && !notice.contains("kept"), "{notice}");
 

@@ -70,7 +70,7 @@ fn a_flag_sticks_through_reset_and_outside_removal_until_rm() {
 }
 
 #[test]
-fn limits_change_in_place_and_a_user_applies_to_one_command() {
+fn on_docker_limits_change_in_place_and_a_user_applies_to_one_command() {
     let fx = fixture();
     fx.staybox(["up", "--memory=256m"]).succeeds();
     let first = fx.container();

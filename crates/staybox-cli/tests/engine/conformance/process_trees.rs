@@ -80,7 +80,9 @@ fn nohup_is_respected(fx: &Fixture) {
 }
 
 fn orphans_are_reaped(fx: &Fixture) {
-    fx.sh("for _ in {1..1000}; do (: &); done");
+    // A fork costs gVisor tens of milliseconds.
+    let orphans = if fx.engine().is_gvisor() { 100 } else { 1000 };
+    fx.sh(&format!("for _ in {{1..{orphans}}}; do (: &); done"));
     eventually("there is no zombie", || fx.sh("ps -eo stat= | grep Z || true").is_empty());
 }
 

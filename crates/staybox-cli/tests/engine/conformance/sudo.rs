@@ -54,8 +54,13 @@ fn the_callers_end_is_the_end_of_all_that_it_started(fx: &Fixture) {
     let daemon = |seconds| format!("sudo sh -c 'trap \"\" TERM; setsid sleep {seconds} &'");
     fx.sh(&daemon(701));
     let script = format!("{}; sudo sh -c 'echo ready; sleep 703'", daemon(702));
-    let timed = fx.staybox(["run", "--timeout=3", "-c", &script]).outcome();
-    assert_eq!((timed.code, timed.stdout.as_str()), (124, "ready\n"));
+    let mut seconds = 1;
+    eventually("the timeout comes after both have started", || {
+        let timed = fx.staybox(["run", &format!("--timeout={seconds}"), "-c", &script]).outcome();
+        assert_eq!(timed.code, 124, "{timed:?}");
+        seconds *= 2;
+        timed.stdout == "ready\n"
+    });
     eventually("only the first command's daemon is left", || sleepers() == "root sleep 701");
 
     let mut killed = fx.staybox(["run", "-c", &script]).start();

@@ -19,6 +19,7 @@ mod sys;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -38,6 +39,9 @@ pub fn main() -> ExitCode {
     let mut args = args.iter().skip(1).filter_map(|arg| arg.to_str());
     let outcome = match (args.next(), ServeArgs::parse(args)) {
         (Some(BRIDGE), _) => bridge::run(|| Ok(())),
+        (Some(staybox_vault::COMMAND), _) => {
+            staybox_vault::serve(io::stdin().as_fd(), io::stdout().as_fd())
+        }
         (Some(SERVE), args) if args.mode == Mode::Adopted => {
             arguments::hide();
             bridge::run(|| adopted::ensure_daemon(&args))

@@ -41,6 +41,9 @@ pub enum Request {
     Connect(u16),
     /// Any other request, done as this caller would have it. Since version 2.
     For(Caller, Box<Request>),
+    /// Holds every process still, and keeps commands and file operations waiting, from
+    /// [`Reply::Started`] until the stream is closed.
+    Freeze,
 }
 
 /// The condition of a [`Request::Stop`].

@@ -130,6 +130,11 @@ async fn dispatch(
         Request::For(caller, request) => (caller, *request),
         request => (Caller::default(), request),
     };
+    let acts =
+        matches!(request, Request::Run(_) | Request::File(_) | Request::Job(_) | Request::Stop(_));
+    if acts && !guest.freezer.admit(&stream.sender).await {
+        return Ok(());
+    }
     match request {
         Request::For(..) => Err(Failure::new(FailureKind::Invalid, "the request has two callers")),
         Request::Stop(when) => {
@@ -140,6 +145,7 @@ async fn dispatch(
         Request::Run(command) => {
             run::serve(launcher, &guest.jobs, activity, client, &caller, command, stream).await
         }
+        Request::Freeze => guest.freezer.serve(census, &stream.sender).await,
         Request::Status => status::report(activity, census, &stream.sender).await,
         Request::Processes => status::list_processes(census, &stream.sender).await,
         Request::Link => {

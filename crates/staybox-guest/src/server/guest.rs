@@ -9,6 +9,7 @@ use crate::activity::Tracker;
 use crate::command::{Defaults, Launcher, Logins};
 use crate::lifetime::hosts::Hosts;
 use crate::process::{Census, Helpers};
+use crate::services::freeze::Freezer;
 use crate::services::jobs::Jobs;
 use crate::sys::cgroup::Counter;
 use crate::sys::descriptors::Reserve;
@@ -21,6 +22,7 @@ pub struct Guest {
     pub census: Census,
     pub launcher: &'static Launcher,
     pub jobs: Jobs,
+    pub freezer: Freezer,
     /// Absent if the file is the host's.
     pub hosts: Option<Hosts>,
     pub link: Link,
@@ -51,6 +53,7 @@ impl Guest {
             census: Census { helpers, placeholder },
             launcher,
             jobs: Jobs::new(launcher, activity),
+            freezer: Freezer::default(),
             hosts: args.owns_hosts.then(Hosts::restore),
             link: Link::default(),
             reserve: Reserve::new(),

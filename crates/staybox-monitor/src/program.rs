@@ -9,6 +9,7 @@ mod start;
 mod supervise;
 mod sys;
 mod userns;
+mod vault;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -50,6 +51,7 @@ pub fn main() -> ExitCode {
         Job::Delete { ids, path } => {
             answer(&client, own_files(ids).and_then(|()| files::delete(&path)));
         }
+        Job::Vault { ids, lock } => vault::serve(own_files(ids), lock.as_deref(), &client),
         Job::Chown { ids, root } => {
             answer(&client, own_files(ids).and_then(|()| files::chown(&root, &client)));
         }

@@ -99,6 +99,11 @@ pub(crate) enum Job {
         ids: Ids,
         root: PathBuf,
     },
+    /// After its answer, the socket carries the messages of `staybox-vault`.
+    Vault {
+        ids: Ids,
+        lock: Option<PathBuf>,
+    },
 }
 
 impl Monitor {
@@ -168,7 +173,7 @@ impl Monitor {
         answer?.ok_or_else(died)?.0
     }
 
-    fn spawn(&self, job: &str, socket: OwnedFd) -> Result<Child> {
+    pub(super) fn spawn(&self, job: &str, socket: OwnedFd) -> Result<Child> {
         let mut command = Command::new(absolute(&self.0)?);
         command.arg0("staybox-monitor").arg(job).process_group(0);
         let is_needed = |name: &OsStr| VARIABLES.iter().any(|it| name.eq_ignore_ascii_case(it));

@@ -130,6 +130,7 @@ pub(crate) enum OnDrift {
     #[default]
     Warn,
     Recreate,
+    Update,
     Fail,
 }
 

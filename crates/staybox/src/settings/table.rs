@@ -82,16 +82,17 @@ pub(super) static KEYS: &[Key] = &[
         .about("Stops a sandbox, processes and all, after this long with no client. 0 is off."),
     key(
         "on_drift",
-        Choice(&["warn", "recreate", "fail"], |it, choice| {
+        Choice(&["warn", "update", "recreate", "fail"], |it, choice| {
             it.settings.on_drift = match choice {
                 "recreate" => OnDrift::Recreate,
+                "update" => OnDrift::Update,
                 "fail" => OnDrift::Fail,
                 _ => OnDrift::Warn,
             }
         }),
     )
     .default("warn")
-    .about("`warn`, `recreate` or `fail` when the sandbox differs from the settings."),
+    .about("`warn`, `update`, `recreate` or `fail` when the sandbox differs from the settings."),
     key("network", Word(|it, network| it.settings.spec.network = network_name(network)))
         .default("bridge")
         .flag("--network")

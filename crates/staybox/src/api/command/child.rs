@@ -14,6 +14,7 @@ use super::output::Capture;
 use super::{Command, Exit, Output};
 use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::store::history;
 use crate::transport::call::Call;
 
 /// What a running command does next.
@@ -41,6 +42,7 @@ pub struct Child {
     directory: Option<PathBuf>,
     pub(in crate::api) origin: Origin,
     detaching: Detaching,
+    noted: Option<history::Running>,
 }
 
 /// Where and how a command was started.
@@ -70,6 +72,7 @@ impl Child {
     pub(super) async fn start(command: Command) -> Result<Self> {
         let Command { sandbox, request, input, output_limit, has_own_timeout, .. } = command;
         let (timeout, has_stdin) = (request.timeout_millis, request.stdin);
+        let noted = sandbox.note_start(&request);
         let (mut call, guest) = sandbox.call_if(&Request::Run(request), |_| Ok(())).await?;
         if call.reply().await? != Reply::Started {
             return Err(call.unexpected());
@@ -88,6 +91,7 @@ impl Child {
             backstop: Backstop::new(timeout.map(Duration::from_millis)),
             output_limit,
             directory: None,
+            noted,
             detaching: if guest.version < 2 { Detaching::Impossible } else { Detaching::NotAsked },
             origin: Origin { sandbox, container: guest.container, has_own_timeout },
         })
@@ -169,6 +173,9 @@ impl Child {
             Err(error) => Err(error),
         };
         call.sender.close();
+        if let Some(mut noted) = self.noted.take() {
+            noted.exit_code = end.as_ref().ok().map(|exit| exit.code);
+        }
         self.state = State::Over(end.clone());
         end.map(Event::Exit).map(Some)
     }

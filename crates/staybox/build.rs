@@ -85,10 +85,11 @@ struct Program {
     own_crates: &'static [&'static str],
 }
 
-const GUEST: Program = Program { name: "guest", parts: &["staybox-protocol"], own_crates: &[] };
+const GUEST: Program =
+    Program { name: "guest", parts: &["staybox-protocol", "staybox-vault"], own_crates: &[] };
 const MONITOR: Program = Program {
     name: "monitor",
-    parts: &["staybox-protocol", "staybox-gateway"],
+    parts: &["staybox-protocol", "staybox-gateway", "staybox-vault"],
     own_crates: &["monitor", "staybox-monitor", "staybox-gateway", "hyper", "hyper-util", "http"],
 };
 

@@ -9,12 +9,13 @@ pub(crate) mod ids;
 pub(crate) mod launch;
 pub(crate) mod run;
 pub(crate) mod stored;
+mod vault;
 pub(crate) mod wait;
 pub(crate) mod wire;
 
 pub use config::{Config, Limits, Mount, Network, Source, Ulimit};
 pub use control::Frozen;
-pub use directory::{Directory, State};
+pub use directory::{Directory, SEEDED, State};
 pub use failure::{Failure, FailureKind, Result};
 pub use ids::Ids;
 pub use launch::{Abilities, Monitor, Ownership, Started};

@@ -15,6 +15,7 @@ mod embedded;
 mod kubernetes;
 #[cfg(test)]
 pub(crate) mod memory;
+mod snapshots;
 mod trust;
 
 use std::path::Path;
@@ -30,9 +31,11 @@ pub(crate) use self::abilities::{
     Pausing, Renaming, Resizing, Sleeping,
 };
 pub(crate) use self::choice::select;
+pub(crate) use self::snapshots::{COPY_LIMIT, Snapshots, Tree, Worker, WorkerOrder};
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Workspace};
+use crate::model::snapshot::Origin;
 use crate::model::spec::Spec;
 
 /// What precedes a store's path in the embedded engine's address.
@@ -143,6 +146,10 @@ pub(crate) trait Engine: Send + Sync {
     fn notes(&self) -> Option<&dyn Notes> {
         None
     }
+
+    fn snapshots(&self) -> Option<&dyn Snapshots> {
+        None
+    }
 }
 
 /// The warning for a user who is asked for where there is only root, unless that is root.
@@ -187,6 +194,8 @@ pub(crate) struct Blueprint<'a> {
     /// Whether an engine that pulls for itself should not use its copy of the image.
     #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
     pub fresh_image: bool,
+    /// The snapshot that it is made from. Only an engine that keeps those is given one.
+    pub origin: Option<&'a Origin>,
 }
 
 #[derive(Debug)]

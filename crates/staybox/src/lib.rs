@@ -54,5 +54,7 @@ pub use lifecycle::remove::{RemoveOptions, Removed};
 pub use lifecycle::status::Status;
 pub use model::image::Image;
 pub use model::instance::State;
+pub use model::snapshot::{Change, ChangeKind, DiskUse, Snapshot};
 pub use settings::{Config, Setting, parse_duration};
+pub use store::history::PastCommand;
 pub use transport::connection::Transport;

@@ -9,4 +9,5 @@ pub(crate) mod instance;
 pub(crate) mod labels;
 pub(crate) mod platform;
 pub(crate) mod recipe;
+pub(crate) mod snapshot;
 pub(crate) mod spec;

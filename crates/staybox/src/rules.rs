@@ -7,3 +7,4 @@ pub(crate) mod open;
 pub(crate) mod project;
 pub(crate) mod reap;
 pub(crate) mod recipe;
+pub(crate) mod snapshots;

@@ -2,6 +2,7 @@
 
 pub(crate) mod data_directory;
 mod files;
+pub(crate) mod history;
 pub(crate) mod job_ids;
 pub(crate) mod locks;
 pub(crate) mod provisioned;

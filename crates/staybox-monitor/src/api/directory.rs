@@ -16,6 +16,8 @@ const CONFIG: &str = "config.json";
 pub(crate) const RUN: &str = "run.json";
 pub(crate) const ALIVE: &str = "alive";
 pub(crate) const LOCK: &str = "lock";
+/// Once it is there, no empty volume gets what the image has in its place.
+pub const SEEDED: &str = "seeded";
 /// It is there while the sandbox is frozen.
 pub(crate) const FROZEN: &str = "frozen";
 

@@ -3,6 +3,7 @@
 mod doctor;
 mod images;
 mod processes;
+mod snapshots;
 
 use std::fmt;
 
@@ -23,7 +24,7 @@ use crate::model::instance::State;
 
 /// Manages one task's sandbox, and those of its owner and profile, from outside.
 ///
-/// Only [`reset`](Self::reset) creates or wakes anything.
+/// Only [`reset`](Self::reset), [`update`](Self::update), a restore and a fork create or wake anything.
 ///
 /// ```no_run
 /// # async fn example() -> staybox::Result<()> {
@@ -49,7 +50,7 @@ impl ResetOptions {
         Self(Reset { force, ..self.0 })
     }
 
-    /// Starts with an empty workspace. Mounted host folders are never touched.
+    /// Starts with an empty workspace, and no snapshots. Mounted host folders are never touched.
     pub fn purge(self, purge: bool) -> Self {
         Self(Reset { purge, ..self.0 })
     }

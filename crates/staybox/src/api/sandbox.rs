@@ -25,6 +25,7 @@ use crate::lifecycle::{caller, job_ids, mounts};
 use crate::model::container::Container;
 use crate::model::spec::{HOST_USER, Spec};
 use crate::settings::Settings;
+use crate::store::history;
 use crate::store::job_ids::JobIds;
 use crate::transport::call::{Call, Caller};
 use crate::transport::connection::{Connection, Lease};
@@ -222,6 +223,15 @@ impl Sandbox {
         let guest = Guest { version: connection.version, container };
         check(&guest)?;
         Ok((Call::start(&connection, &request, Some(self.0.clone()))?, guest))
+    }
+
+    /// Notes in the task's history a command that is about to run.
+    pub(crate) fn note_start(
+        &self,
+        command: &staybox_protocol::Command,
+    ) -> Option<history::Running> {
+        let history = self.is_persistent().then(|| self.0.context.history())?;
+        history.start(command, self.spec().user.as_deref())
     }
 
     pub(crate) fn job_ids(&self) -> &JobIds {

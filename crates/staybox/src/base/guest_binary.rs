@@ -13,7 +13,6 @@ pub(crate) struct Guest {
     pub architecture: &'static str,
     pub binary: &'static [u8],
     /// Sixteen hex digits that change with the binary.
-    #[cfg(feature = "kubernetes")]
     pub id: &'static str,
     /// The program that brings it into a pod.
     #[cfg(feature = "kubernetes")]
@@ -25,7 +24,6 @@ static GUESTS: [Guest; 2] = [
     Guest {
         architecture: std::env::consts::ARCH,
         binary: BINARY,
-        #[cfg(feature = "kubernetes")]
         id: env!("STAYBOX_GUEST_ID"),
         #[cfg(feature = "kubernetes")]
         loader: include_bytes!(concat!(env!("OUT_DIR"), "/loader")),
@@ -33,7 +31,6 @@ static GUESTS: [Guest; 2] = [
     Guest {
         architecture: if cfg!(target_arch = "x86_64") { "aarch64" } else { "x86_64" },
         binary: include_bytes!(concat!(env!("OUT_DIR"), "/other-guest")),
-        #[cfg(feature = "kubernetes")]
         id: env!("STAYBOX_OTHER_GUEST_ID"),
         #[cfg(feature = "kubernetes")]
         loader: include_bytes!(concat!(env!("OUT_DIR"), "/other-loader")),

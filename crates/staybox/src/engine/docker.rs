@@ -12,6 +12,7 @@ mod archive;
 mod build;
 mod check;
 mod client;
+mod compare;
 pub(super) mod config;
 mod create;
 pub(super) mod credentials;
@@ -30,11 +31,13 @@ mod platform;
 mod proxies;
 mod pull;
 mod selinux;
+mod snapshots;
 mod start;
 mod state;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod worker;
 
 use std::time::Duration;
 
@@ -49,7 +52,7 @@ use self::client::{Client, Request, escape};
 use self::info::Facts;
 use super::{
     Blueprint, Creation, Description, Diagnosing, Engine, Images, Notes, Pausing, Pipe, Removal,
-    Renaming, Resizing, Sleeping, Start,
+    Renaming, Resizing, Sleeping, Snapshots, Start,
 };
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::{Notice, Notifier};
@@ -222,6 +225,11 @@ impl Engine for Docker {
             .query("force", &force.to_string());
         let reply = self.client.call(request).await?;
         if reply.is_ok() {
+            if snapshots::may_keep_a_system(&container.labels)
+                && let Err(error) = self.delete_spent().await
+            {
+                tracing::info!("left to the reaper: {}", error.with_cause());
+            }
             return Ok(Removal::Removed);
         }
         let conflict = reply.status == StatusCode::CONFLICT;
@@ -299,6 +307,10 @@ impl Engine for Docker {
     }
 
     fn notes(&self) -> Option<&dyn Notes> {
+        Some(self)
+    }
+
+    fn snapshots(&self) -> Option<&dyn Snapshots> {
         Some(self)
     }
 }

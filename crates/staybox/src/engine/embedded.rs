@@ -12,9 +12,11 @@ mod create;
 mod diagnosis;
 mod failure;
 mod images;
+mod layers;
 mod names;
 mod notes;
 mod programs;
+mod snapshots;
 mod store;
 mod workspaces;
 
@@ -31,12 +33,13 @@ use self::create::Order;
 use self::store::Store;
 use super::{
     Blueprint, Building, Creation, Description, Diagnosing, EMBEDDED_SCHEME, Engine, ImageStore,
-    Images, Notes, Pausing, Pipe, Removal, Renaming, Resizing, Sleeping, Start,
+    Images, Notes, Pausing, Pipe, Removal, Renaming, Resizing, Sleeping, Snapshots, Start,
 };
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork_safety::Unshared;
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Phase, Workspace};
+use crate::model::labels::Record;
 use crate::model::spec::Spec;
 
 pub(super) struct Embedded {
@@ -73,6 +76,15 @@ impl Embedded {
         let id = container.id.clone();
         self.work(move |store| work(store, &id)).await
     }
+}
+
+/// `action` completes "cannot …".
+fn pipe(socket: std::os::unix::net::UnixStream, action: &str) -> Result<Pipe> {
+    let socket = (socket.set_nonblocking(true))
+        .and_then(|()| tokio::net::UnixStream::from_std(socket))
+        .map_err(|cause| Error::io(format!("cannot {action}"), cause))?;
+    let (reader, writer) = tokio::io::split(Unshared::new(socket));
+    Ok(Pipe { reader: Box::new(reader), writer: Box::new(writer) })
 }
 
 /// Tells whether labels have all of these.
@@ -172,7 +184,16 @@ impl Engine for Embedded {
 
     async fn remove(&self, container: &Container, force: bool) -> Result<Removal> {
         let name = container.name.clone();
-        self.work_on(container, move |store, id| store.remove(id, &name, force)).await
+        let has_origin =
+            Record::read(&container.labels).and_then(|it| it.container?.origin).is_some();
+        self.work_on(container, move |store, id| {
+            let removal = store.remove(id, &name, force)?;
+            if has_origin && let Err(error) = store.collect_saved_layers() {
+                tracing::info!("left to the reaper: {}", error.with_cause());
+            }
+            Ok(removal)
+        })
+        .await
     }
 
     /// No process ever enters a sandbox. Only a bridge is asked for, so the monitor connects us to
@@ -186,11 +207,7 @@ impl Engine for Embedded {
             }
             Err(cause) => return Err(failure::of_monitor(&action, cause)),
         };
-        let socket = (socket.set_nonblocking(true))
-            .and_then(|()| tokio::net::UnixStream::from_std(socket))
-            .map_err(|cause| Error::io(format!("cannot {action}"), cause))?;
-        let (reader, writer) = tokio::io::split(Unshared::new(socket));
-        Ok(Some(Pipe { reader: Box::new(reader), writer: Box::new(writer) }))
+        pipe(socket, &action).map(Some)
     }
 
     async fn list_workspaces(&self, labels: &[(&str, &str)]) -> Result<Vec<Workspace>> {
@@ -234,6 +251,10 @@ impl Engine for Embedded {
     }
 
     fn notes(&self) -> Option<&dyn Notes> {
+        Some(self)
+    }
+
+    fn snapshots(&self) -> Option<&dyn Snapshots> {
         Some(self)
     }
 

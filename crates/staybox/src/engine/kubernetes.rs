@@ -121,6 +121,7 @@ impl Engine for Kubernetes {
             serve: ServeArgs::default(),
             host_mount: None,
             fresh_image: false,
+            origin: None,
         };
         let pod = manifest::pod(&blueprint, &self.settings, self.guest(spec).await?)?;
         self.cluster.dry_run(&pod).await

@@ -10,9 +10,11 @@ use crate::base::error::Result;
 use crate::base::notice::Notifier;
 use crate::engine::{self, Description, Engine};
 use crate::model::container::Container;
+use crate::model::identity::Identity;
 use crate::model::spec::{HOST_USER, Spec};
 use crate::settings::{self, Arguments, Host, Settings};
 use crate::store::data_directory::TaskFile;
+use crate::store::history::History;
 use crate::store::state_directory::{EngineDirectory, TaskDirectory};
 
 #[derive(Clone)]
@@ -65,6 +67,16 @@ impl Context {
         }
         let settings = Settings { engine: None, ..(*self.settings).clone() };
         Ok(Self::on(engine::select(&settings)?, settings, self.notifier.clone()))
+    }
+
+    /// The same, for another persistent task on this engine.
+    pub fn for_task(&self, identity: Identity) -> Self {
+        let settings = Settings { identity, persistent: true, ..(*self.settings).clone() };
+        Self { settings: Arc::new(settings), ..self.clone() }
+    }
+
+    pub fn history(&self) -> History {
+        History::new(&self.settings.data_directory, &self.settings.identity)
     }
 
     /// A copy for another runtime, which must not share this one's connections to the engine.

@@ -2,24 +2,24 @@
 
 use std::path::PathBuf;
 
-use jiff::Timestamp;
 use staybox_protocol::layout::{Mode, ServeArgs};
 
 use super::complete::{Reading, complete};
+use super::fill;
 use super::job_ids;
 use super::mounts::check_mounts;
 use super::remember;
 use super::start::{self, Boot};
-use super::stop;
 use super::target::{LOOK_AGAIN, Progress, Target};
+use super::vault::own_workspace;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::guest_binary;
 use crate::engine::{Blueprint, Creation, Description};
-use crate::model::container::Workspace;
 use crate::model::foreign;
 use crate::model::instance::{Instance, Kind, outgoing_name};
 use crate::model::labels::{ContainerRecord, Predecessor, Record};
 use crate::model::recipe::Recipe;
+use crate::model::snapshot::Origin;
 use crate::store::state_directory;
 
 /// What to create.
@@ -28,6 +28,13 @@ pub(super) struct Order<'a> {
     pub replaces: Option<Predecessor>,
     /// Whether an engine that pulls for itself should not use its copy of the image.
     pub fresh_image: bool,
+    pub origin: Option<Origin>,
+}
+
+impl<'a> Order<'a> {
+    pub fn of(recipe: &'a Recipe) -> Self {
+        Self { recipe, replaces: None, fresh_image: false, origin: None }
+    }
 }
 
 /// The same as [`create_completed`], for a recipe that has yet to be completed.
@@ -52,6 +59,7 @@ pub(super) async fn create_completed(target: &Target<'_>, order: Order<'_>) -> R
         recipe: order.recipe.clone(),
         host_mount: share_guest(target, &engine),
         replaces: order.replaces,
+        origin: order.origin,
     };
     // Twice at most: with the guest in the host's directory, and then with it uploaded.
     loop {
@@ -79,10 +87,10 @@ pub(super) async fn create_completed(target: &Target<'_>, order: Order<'_>) -> R
             Ok(Boot::Done(progress)) => return Ok(progress),
             // A security module may forbid running the guest from the host's directory.
             Ok(Boot::Broken(_)) if record.host_mount.take().is_some() => {
-                stop::remove(&*context.engine, &fresh.container, false).await?;
+                fill::remove_unstarted(target, &fresh).await?;
             }
             Ok(Boot::Broken(error)) | Err(error) => {
-                return Err(start::clear_away(context, &fresh, error).await);
+                return Err(start::clear_away(target, &fresh, error).await);
             }
         }
     }
@@ -114,10 +122,7 @@ async fn post(
         labels.extend(foreign::labels(identity));
     }
     let owns_workspace = spec.workspace_mount().is_none();
-    let workspace = (owns_workspace && !record.ephemeral).then(|| Workspace {
-        name: name.clone(),
-        labels: Record::of_workspace(name, identity, Timestamp::now()).to_labels(),
-    });
+    let workspace = (owns_workspace && !record.ephemeral).then(|| own_workspace(context));
     let blueprint = Blueprint {
         name,
         labels: &labels,
@@ -131,6 +136,7 @@ async fn post(
         },
         host_mount: record.host_mount.as_deref(),
         fresh_image,
+        origin: record.origin.as_ref(),
     };
     match context.engine.create(&blueprint, &context.notifier).await? {
         Creation::ImageMissing => context.fetch_image(spec, true).await?,

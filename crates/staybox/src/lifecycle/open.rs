@@ -8,7 +8,7 @@ use super::caller::Caller;
 use super::context::{Context, host_user};
 use super::provision::{Provisions, provision};
 use super::reconcile::Reconciler;
-use super::replace::Reset;
+use super::replace::{Replacement, Reset};
 use super::target::Target;
 use super::{remember, remove};
 use crate::base::error::{ErrorKind, Result};
@@ -40,6 +40,12 @@ pub(crate) enum Intent {
     /// A handle lost its connection to this container.
     Reconnect(Previous),
     Reset(Reset),
+    /// Its settings are to be applied, and its files kept.
+    Update {
+        force: bool,
+    },
+    /// It is to be made from a snapshot.
+    Replace(Box<Replacement>),
 }
 
 pub(crate) async fn open(context: &Context, intent: Intent) -> Result<Opened> {
@@ -60,25 +66,30 @@ async fn reach(context: &Context, intent: Intent) -> Result<Opened> {
         false => Target::ephemeral(context),
     };
     let reconnecting = match &intent {
-        Intent::Reconnect(previous) => Some(previous),
+        Intent::Reconnect(previous) => Some(previous.clone()),
         _ => None,
     };
     let reconciler = Reconciler {
         context,
         may_recreate: matches!(intent, Intent::Open | Intent::OpenExisting),
-        warned_of: reconnecting.map(|previous| &*previous.id),
+        warned_of: reconnecting.as_ref().map(|previous| &*previous.id),
+        update: match intent {
+            Intent::Update { force } => Some(force),
+            _ => None,
+        },
     };
-    if matches!(intent, Intent::Reset(_)) {
+    if matches!(intent, Intent::Reset(_) | Intent::Update { .. } | Intent::Replace(_)) {
         target.hold(target.directory.lock().await);
     } else if let Some(opened) = link_or_lock(&target, reconciler).await {
-        if let Some(previous) = reconnecting {
+        if let Some(previous) = &reconnecting {
             Box::pin(announce::if_replaced(context, previous, &opened.container)).await;
         }
         return Ok(opened);
     }
     // Boxed, so that the warm path does not pay for the state of the cold one.
-    let opened = Box::pin(through_the_engine(&target, &intent, reconciler)).await;
-    opened.map_err(|error| {
+    let cold =
+        async { target.release(through_the_engine(&target, intent, reconciler).await).await };
+    Box::pin(cold).await.map_err(|error| {
         if target.is_ephemeral() {
             target.directory.forget();
         }
@@ -129,17 +140,21 @@ async fn by_link_alone(target: &Target<'_>, reconciler: Reconciler<'_>) -> Optio
 
 async fn through_the_engine(
     target: &Target<'_>,
-    intent: &Intent,
+    intent: Intent,
     reconciler: Reconciler<'_>,
 ) -> Result<Opened> {
     let context = target.context;
-    let reset = match intent {
-        Intent::Reset(options) => Some(*options),
-        _ => None,
-    };
     let may_create = !matches!(intent, Intent::OpenExisting);
+    let is_news = matches!(intent, Intent::Open | Intent::OpenExisting);
+    let (mut reset, mut replacement, mut known) = (None, None, None);
+    match intent {
+        Intent::Reset(options) => reset = Some(options),
+        Intent::Replace(plan) => replacement = Some(*plan),
+        Intent::Reconnect(previous) => known = Some(previous),
+        Intent::Open | Intent::OpenExisting | Intent::Update { .. } => {}
+    }
     let steps::Outcome { instance, connection, recipe, started, replaced } =
-        steps::run(target, reconciler, reset, may_create).await?;
+        steps::run(target, reconciler, reset, replacement, may_create).await?;
 
     let host_user = host_user(&context.engine.describe().await?);
     let container = instance.container.clone();
@@ -153,12 +168,8 @@ async fn through_the_engine(
             target.directory.save(&memo);
         }
     }
-    let previous = match intent {
-        Intent::Reconnect(previous) => Some(previous.clone()),
-        Intent::Reset(_) => None,
-        Intent::Open | Intent::OpenExisting => replaced.map(|(id, seen)| Previous { id, seen }),
-    };
-    if let Some(previous) = previous {
+    let replaced = replaced.filter(|_| is_news).map(|(id, seen)| Previous { id, seen });
+    if let Some(previous) = known.or(replaced) {
         announce::if_replaced(context, &previous, &container).await;
     }
     Ok(Opened {

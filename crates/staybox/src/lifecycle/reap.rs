@@ -12,8 +12,8 @@ use crate::base::fork_safety::ForkSafeMutex;
 use crate::engine::Removal;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
-use crate::lifecycle::find;
-use crate::lifecycle::remember;
+use crate::lifecycle::target::Target;
+use crate::lifecycle::{fill, find, remember, vault};
 use crate::model::instance::{Instance, Kind, Scope};
 use crate::model::recipe::Recipe;
 use crate::rules::reap::{Action, Ages, verdict};
@@ -141,6 +141,7 @@ pub(crate) async fn sweep(
         tidy_state(context, &kept.chain(spared.map(|it| &*it.container.name)).collect()).await?;
         // Only the sweep that runs by itself spares the builder's cache.
         let keep = if is_automatic { settings.retention } else { Duration::ZERO };
+        vault::sweep(context, options.all_profiles).await?;
         report.images = super::build::sweep(context, keep).await?;
     }
     Ok(report)
@@ -168,6 +169,16 @@ async fn judge(
     let verdict = verdict(&it, now, ages(remember::noted_recipe_of(context, &it).await?));
     if verdict.action != Action::Remove || options.dry_run {
         return Ok(Some((verdict.action == Action::Remove, verdict.reason)));
+    }
+    if it.kind == Kind::Persistent && fill::pending(&it).is_some() {
+        // This waits for whoever is still filling it.
+        let context = &context.for_task(it.identity.clone());
+        let target = Target::persistent(context);
+        let is_removed = target.release(fill::remove_unstarted(&target, &it).await).await?;
+        return Ok(Some((
+            is_removed,
+            if is_removed { verdict.reason } else { "it has just woken".to_owned() },
+        )));
     }
     let speaks_for_its_task = match it.kind {
         Kind::Persistent | Kind::Adopted => it.has_run(),

@@ -1,12 +1,13 @@
 //! Deals with a sandbox that is not what is asked.
 
 use super::context::{Context, host_user};
-use super::{image, remember, stop, trial};
+use super::replace::Cause;
+use super::{capture, image, remember, stop, trial};
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::model::foreign;
 use crate::model::instance::Instance;
 use crate::model::recipe::Recipe;
-use crate::model::spec::Spec;
+use crate::model::spec::{Field, Spec};
 use crate::rules::drift::{self, Difference};
 use crate::rules::recipe;
 use crate::settings::OnDrift;
@@ -15,7 +16,7 @@ pub(super) enum Verdict {
     /// Use it. This is what it now is.
     Accept(Recipe),
     /// Replace it by this.
-    Recreate(Recipe),
+    Replace(Recipe, Cause),
 }
 
 /// How one open treats differences.
@@ -26,6 +27,8 @@ pub(super) struct Reconciler<'a> {
     pub may_recreate: bool,
     /// The id of a container of whose differences the caller has heard.
     pub warned_of: Option<&'a str>,
+    /// Set if the caller has asked for an update, to whether it may end running commands.
+    pub update: Option<bool>,
 }
 
 impl Reconciler<'_> {
@@ -37,10 +40,12 @@ impl Reconciler<'_> {
             || differences.iter().any(Difference::is_limit)
             || self.must_refuse(&differences)
             || (!differences.is_empty() && self.would_recreate())
+            || (!differences.iter().all(needs_reset) && self.would_update())
         {
             return None;
         }
-        self.warn_of(id, &differences, &asked.spec);
+        // Only a container of our own has a link.
+        self.warn_of(id, &differences, &asked.spec, true);
         Some(recipe::in_force(has, asked).spec)
     }
 
@@ -50,15 +55,15 @@ impl Reconciler<'_> {
         let mut has = current_recipe(context, it).await?;
         let asked = recipe::asked(&context.settings, Some(&has));
         let mut differences = drift::differences(&has.spec, &asked.spec);
-        if !it.is_live() {
-            differences.extend(image::drift(context, it).await);
-        }
+        let rebuilt = if it.is_live() { None } else { image::drift(context, it).await };
+        differences.extend(rebuilt.clone());
         let (limits, lasting): (Vec<_>, Vec<_>) =
             differences.iter().cloned().partition(Difference::is_limit);
 
         // A call that is going to be refused changes nothing.
         let mut update_error = None;
-        let may_update = context.settings.on_drift != OnDrift::Fail && !self.must_refuse(&lasting);
+        let may_update = (context.settings.on_drift != OnDrift::Fail || self.update.is_some())
+            && !self.must_refuse(&lasting);
         if !limits.is_empty()
             && may_update
             && let Some(resizing) = context.engine.resizing()
@@ -70,26 +75,51 @@ impl Reconciler<'_> {
         }
         if !differences.is_empty() && self.would_recreate() && stop::seems_unused(context, it).await
         {
-            return Ok(Verdict::Recreate(asked));
+            return Ok(Verdict::Replace(asked, Cause::Drift));
         }
-        if self.must_refuse(&differences) {
+        let (of_image, others): (Vec<_>, Vec<_>) = differences
+            .iter()
+            .cloned()
+            .partition(|it| needs_reset(it) || Some(it) == rebuilt.as_ref());
+        let can_update =
+            it.record.is_some() && it.has_run() && context.engine.snapshots().is_some();
+        if can_update && !others.is_empty() && !self.must_refuse(&of_image) {
+            if let Some(force) = self.update {
+                return Ok(Verdict::Replace(asked, Cause::Update { force }));
+            }
+            if self.would_update()
+                && capture::unsaved(context, it).is_empty()
+                && stop::seems_unused(context, it).await
+            {
+                return Ok(Verdict::Replace(asked, Cause::DriftUpdate));
+            }
+        }
+        let can_update = can_update && rebuilt.is_none();
+        if self.must_refuse(&differences) || (self.update.is_some() && !others.is_empty()) {
             let refusal = Error::new(ErrorKind::Drift, describe(&differences));
             let refusal = update_error.into_iter().fold(refusal, Error::caused_by);
             let running = it.is_live().then_some(&has.spec);
-            return Err(self.advise(refusal, &asked.spec, running).await);
+            let fix = self.fix(&asked.spec, &differences, can_update);
+            return Err(self.advise(refusal, &asked.spec, running, fix).await);
         }
-        self.warn_of(&it.container.id, &differences, &asked.spec);
+        self.warn_of(&it.container.id, &differences, &asked.spec, can_update);
         Ok(Verdict::Accept(recipe::in_force(has, asked)))
     }
 
-    /// Suggests a reset only if it would work.
-    async fn advise(self, refusal: Error, asked: &Spec, running: Option<&Spec>) -> Error {
+    /// Suggests the `fix` only if it would work.
+    async fn advise(
+        self,
+        refusal: Error,
+        asked: &Spec,
+        running: Option<&Spec>,
+        fix: String,
+    ) -> Error {
         let context = self.context;
         let try_out = async {
             trial::check(context, asked).await?;
             if asked.project.is_some() {
                 // Only a reset may read the file.
-                return Ok(self.fix(asked));
+                return Ok(fix);
             }
             if let Some(images) = context.engine.images()
                 && !images.has_image(&asked.image, asked.platform.as_deref()).await?
@@ -100,7 +130,7 @@ impl Reconciler<'_> {
                     printable(&asked.image)
                 ));
             }
-            trial::run(context, asked, running, false).await.map(|()| self.fix(asked))
+            trial::run(context, asked, running, false).await.map(|()| fix)
         };
         match try_out.await {
             Ok(hint) => refusal.with_hint(hint),
@@ -114,25 +144,57 @@ impl Reconciler<'_> {
         self.may_recreate && self.context.settings.on_drift == OnDrift::Recreate
     }
 
+    fn would_update(self) -> bool {
+        self.may_recreate && self.context.settings.on_drift == OnDrift::Update
+    }
+
     fn must_refuse(self, differences: &[Difference]) -> bool {
         let settings = &self.context.settings;
         drift::must_refuse(differences, &settings.flagged, settings.on_drift)
     }
 
-    fn warn_of(self, id: &str, differences: &[Difference], asked: &Spec) {
+    fn warn_of(self, id: &str, differences: &[Difference], asked: &Spec, can_update: bool) {
         if !differences.is_empty() && self.warned_of != Some(id) {
-            self.context.notifier.warn(format!("{}; {}", describe(differences), self.fix(asked)));
+            let fix = self.fix(asked, differences, can_update);
+            self.context.notifier.warn(format!("{}; {fix}", describe(differences)));
         }
     }
 
-    fn fix(self, asked: &Spec) -> String {
+    fn fix(self, asked: &Spec, differences: &[Difference], can_update: bool) -> String {
         let command = drift::reset_command(&self.context.settings, &self.context.flags);
+        if can_update
+            && self.context.engine.snapshots().is_some()
+            && !differences.iter().any(needs_reset)
+        {
+            let command = command.replacen("reset", "update", 1);
+            return format!("`{command}` applies the change, and keeps every file");
+        }
         let kept = match asked.workspace_mount() {
             Some(_) => "mounted folders",
             None => "the workspace and mounts",
         };
         format!("`{command}` applies the change, keeping only {kept}")
     }
+}
+
+/// What a container is, for another that is to be like it. Fails as an open of it would.
+pub(super) async fn unchanged(context: &Context, it: &Instance) -> Result<Recipe> {
+    let reconciler = Reconciler { context, may_recreate: false, warned_of: None, update: None };
+    let noted = remember::noted_recipe_of(context, it).await?;
+    let mut has = noted.unwrap_or_default();
+    let asked = recipe::asked(&context.settings, Some(&has));
+    has.spec.limits = asked.spec.limits;
+    let differences = drift::differences(&has.spec, &asked.spec);
+    if reconciler.must_refuse(&differences) {
+        let hint = reconciler.fix(&asked.spec, &differences, true);
+        return Err(Error::new(ErrorKind::Drift, describe(&differences)).with_hint(hint));
+    }
+    Ok(recipe::in_force(has, asked))
+}
+
+/// Whether it is about the image, which no system can be moved from.
+fn needs_reset(difference: &Difference) -> bool {
+    matches!(difference.field, Some(Field::Image | Field::Platform))
 }
 
 async fn current_recipe(context: &Context, it: &Instance) -> Result<Recipe> {

@@ -5,7 +5,8 @@ use staybox_protocol::StopWhen;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::lifecycle::context::Context;
-use crate::lifecycle::{find, job_ids, remember, stop};
+use crate::lifecycle::target::Target;
+use crate::lifecycle::{fill, find, job_ids, remember, stop};
 use crate::model::container::{Container, Phase};
 use crate::model::instance::{Instance, Kind};
 use crate::rules::open::decide;
@@ -24,7 +25,7 @@ impl RemoveOptions {
         Self { force, ..self }
     }
 
-    /// Deletes the workspace too. Mounted host folders are never touched.
+    /// Deletes the workspace and the snapshots too. Mounted host folders are never touched.
     pub fn purge(self, purge: bool) -> Self {
         Self { purge, ..self }
     }
@@ -54,6 +55,11 @@ pub(crate) async fn task(context: &Context, options: RemoveOptions) -> Result<Re
                 remove_current(context, old.clone(), options.force).await?;
             }
         }
+        // What a restore has replaced is not worth putting back for a purge, which may be for space.
+        if !options.purge && fill::pending(it).is_some() {
+            let target = Target::persistent(context);
+            target.release(fill::remove_unstarted(&target, it).await).await?;
+        }
         remove_current(context, it.clone(), options.force).await?;
     }
     let mut removed = leftovers(context, options.purge).await?;
@@ -66,6 +72,7 @@ pub(crate) async fn task(context: &Context, options: RemoveOptions) -> Result<Re
     .await?;
     if options.purge {
         job_ids::of(context).forget();
+        context.history().forget();
     }
     Ok(removed)
 }
@@ -81,6 +88,9 @@ pub(super) async fn leftovers(context: &Context, purge: bool) -> Result<Removed>
         }
     }
     if purge {
+        if let Some(snapshots) = context.engine.snapshots() {
+            snapshots.purge_snapshots(&context.settings.identity.container_name()).await?;
+        }
         for workspace in find::workspaces(context, &scope).await? {
             removed.workspace |= context.engine.remove_workspace(&workspace.name).await?;
         }

@@ -7,7 +7,7 @@ use staybox_protocol::layout::MOUNTED_GUEST_NAME;
 use tokio::time::timeout;
 
 use super::attach;
-use super::context::Context;
+use super::fill;
 use super::mounts::check_mounts;
 use super::target::{Progress, Target};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -62,6 +62,9 @@ pub(super) async fn wake(target: &Target<'_>, it: &Instance) -> Result<Boot> {
 pub(super) async fn boot(target: &Target<'_>, it: &Instance) -> Result<Boot> {
     let engine = &target.context.engine;
     let description = engine.describe().await?;
+    if !fill::before_start(target, it).await? {
+        return LOOK_AGAIN;
+    }
     if it.host_mount().is_none()
         && let Some(sleeping) = engine.sleeping()
         && !sleeping.upload_guest(&it.container).await?
@@ -93,8 +96,8 @@ pub(super) async fn boot(target: &Target<'_>, it: &Instance) -> Result<Boot> {
 }
 
 /// Removes a container that never ran, so that failures do not pile up. Returns `error`.
-pub(super) async fn clear_away(context: &Context, failed: &Instance, error: Error) -> Error {
-    let engine = &context.engine;
+pub(super) async fn clear_away(target: &Target<'_>, failed: &Instance, error: Error) -> Error {
+    let engine = &target.context.engine;
     let look = engine.refresh(&failed.container);
     let now = match error.kind() {
         // A stuck engine would only keep the caller waiting again; the sweep will see to it.
@@ -104,6 +107,9 @@ pub(super) async fn clear_away(context: &Context, failed: &Instance, error: Erro
     };
     let remove = async {
         match now? {
+            Some(_) if fill::pending(failed).is_some() => {
+                fill::remove_unstarted(target, failed).await.map(drop)
+            }
             // Someone else may have started it, and used it.
             Some(now) if !now.was_stopped() => engine.remove(&now, false).await.map(drop),
             _ => Ok(()),

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use staybox_protocol::Role;
 
 use super::context::Context;
+use super::vault::Vault;
 use crate::base::error::{Error, Result};
 use crate::model::identity::random_suffix;
 use crate::model::instance::Instance;
@@ -16,6 +17,8 @@ pub(super) struct Target<'a> {
     pub name: String,
     pub directory: TaskDirectory,
     pub role: Role,
+    /// Held from when a step needs it, until [`release`](Self::release).
+    pub vault: tokio::sync::Mutex<Option<Vault>>,
     lock: Mutex<Option<TaskLock>>,
 }
 
@@ -33,11 +36,21 @@ impl<'a> Target<'a> {
     }
 
     fn new(context: &'a Context, name: String, role: Role) -> Self {
-        Self { context, directory: context.state.task(&name), name, role, lock: Mutex::default() }
+        let directory = context.state.task(&name);
+        Self { context, directory, name, role, vault: Default::default(), lock: Mutex::default() }
     }
 
     pub fn is_ephemeral(&self) -> bool {
         self.role == Role::Owner
+    }
+
+    /// Lets go of the vault, if a step has needed it, and passes on the outcome.
+    pub async fn release<T>(&self, outcome: Result<T>) -> Result<T> {
+        let vault = self.vault.lock().await.take();
+        match vault {
+            Some(vault) => vault.release(outcome).await,
+            None => outcome,
+        }
     }
 
     /// Holds this lock, or none, from now on.

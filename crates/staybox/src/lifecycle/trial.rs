@@ -13,6 +13,7 @@ use super::target::{Progress, Target};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
 use crate::model::recipe::Recipe;
+use crate::model::snapshot::Origin;
 use crate::model::spec::Spec;
 use crate::transport::call::Call;
 
@@ -29,13 +30,22 @@ pub(super) async fn run(
     beside: Option<&Spec>,
     fresh_image: bool,
 ) -> Result<()> {
+    let recipe = Recipe { spec: spec.for_trial(beside), ..Recipe::default() };
+    run_order(context, Order { fresh_image, ..Order::of(&recipe) }).await
+}
+
+/// The same, on the system of a snapshot rather than on the image.
+pub(super) async fn run_on(context: &Context, spec: &Spec, system: Origin) -> Result<()> {
+    let recipe = Recipe { spec: spec.for_trial(None), ..Recipe::default() };
+    run_order(context, Order { origin: Some(system), ..Order::of(&recipe) }).await
+}
+
+async fn run_order(context: &Context, order: Order<'_>) -> Result<()> {
     // The real one will give the same warnings.
     let quiet = Context { notifier: Notifier::new(drop), ..context.clone() };
     let target = Target::ephemeral(&quiet);
     target.hold(target.directory.lock().await);
-    let recipe = Recipe { spec: spec.for_trial(beside), ..Recipe::default() };
-    let outcome =
-        start_and_ask(&target, Order { recipe: &recipe, replaces: None, fresh_image }).await;
+    let outcome = start_and_ask(&target, order).await;
     let clean_up = async {
         if let Some(container) = context.engine.find(&target.name).await? {
             remove::ephemeral(context, &container).await?;

@@ -9,6 +9,7 @@ use crate::model::container::{Container, ENGINE_WENT_DOWN, Phase};
 use crate::model::foreign::{self, Recogniser};
 use crate::model::identity::Identity;
 use crate::model::labels::{ContainerRecord, Predecessor, Record};
+use crate::model::snapshot::Origin;
 
 /// Docker replaces a clean exit code with one of these when a later start fails.
 const FAILED_TO_START: std::ops::RangeInclusive<i32> = 126..=128;
@@ -165,6 +166,17 @@ impl Instance {
 
     pub fn host_mount(&self) -> Option<&std::path::Path> {
         self.record.as_ref()?.host_mount.as_deref()
+    }
+
+    /// The snapshot that it was made from.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.record.as_ref()?.origin.as_ref()
+    }
+
+    /// The id of its image, or of the one beneath the system that it was made from.
+    pub fn base_image_id(&self) -> Option<&String> {
+        let saved = self.origin().filter(|origin| origin.system);
+        saved.map_or(&self.container.image_id, |origin| &origin.image_id).as_ref()
     }
 
     /// Whether it may hold somebody's work.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::container::Labels;
 use crate::model::identity::{Identity, label_value};
 use crate::model::recipe::Recipe;
+use crate::model::snapshot::Origin;
 
 const MARKER: (&str, &str) = ("staybox", "1");
 const OWNER: &str = "staybox.owner";
@@ -46,6 +47,8 @@ pub(crate) struct ContainerRecord {
     pub host_mount: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Predecessor>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 /// The container that was set aside for this one.
@@ -146,6 +149,7 @@ mod tests {
             recipe: Recipe { spec, sticky: [Field::Image].into(), retention_seconds: None },
             host_mount: Some("/state".into()),
             replaces: None,
+            origin: None,
         };
         let expected = Record::new("n", &identity, Some(container));
         assert_eq!(Record::read(&labelled(json)).as_ref(), Some(&expected));

@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use super::mounts::{self, Planned};
 use crate::api::failure::Context;
 use crate::api::wait::{DEADLINE, wait_for};
-use crate::api::{Mount, Result, Source, wire};
+use crate::api::{Mount, Result, SEEDED, Source, wire};
 use crate::program::files;
 
 /// Only at a container's first start, or a workspace that was emptied would fill again at a wake.
@@ -30,7 +30,7 @@ pub fn seed_once(
     root: BorrowedFd<'_>,
     directory: &Path,
 ) -> Result<()> {
-    let marker = directory.join("seeded");
+    let marker = directory.join(SEEDED);
     if marker.exists() {
         return Ok(());
     }

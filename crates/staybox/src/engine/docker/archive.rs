@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use serde_json::json;
 use tar::{EntryType, Header};
 
 use crate::base::error::{Error, Result};
@@ -16,6 +17,18 @@ pub(super) struct Archive {
 impl Archive {
     pub fn new() -> Self {
         Self { builder: tar::Builder::new(Vec::new()), failure: None }
+    }
+
+    /// An image of one layer, as `docker save` would write it.
+    pub fn of_image(reference: &str, config: &str, layer: &[u8]) -> Result<Vec<u8>> {
+        let manifest =
+            json!([{ "Config": "config.json", "RepoTags": [reference], "Layers": ["layer.tar"] }]);
+        let mut archive = Self::new();
+        archive
+            .file("manifest.json", 0o644, manifest.to_string().as_bytes())
+            .file("config.json", 0o644, config.as_bytes())
+            .file("layer.tar", 0o644, layer);
+        archive.finish()
     }
 
     pub fn directory(&mut self, path: &str, mode: u32) -> &mut Self {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Response, StatusCode};
@@ -32,7 +32,8 @@ const PAUSES_BEFORE_REREADING: [Duration; 3] =
     [Duration::from_millis(10), Duration::from_millis(50), Duration::from_millis(250)];
 
 type Version = (u32, u32);
-type Connection = SendRequest<Full<Bytes>>;
+type Connection = SendRequest<Body>;
+type Body = Either<Full<Bytes>, Incoming>;
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) struct Client {
@@ -86,7 +87,7 @@ impl Client {
     }
 
     async fn call_once(&self, request: Request) -> Result<Reply> {
-        let (response, connection) = self.send(request).await?;
+        let (response, connection) = self.send(request, None).await?;
         let reply = self.collect(response).await?;
         self.keep(connection);
         Ok(reply)
@@ -94,7 +95,16 @@ impl Client {
 
     /// Gives the reply's head. The caller bounds the wait, and the reading of the rest.
     pub async fn stream(&self, request: Request) -> Result<Response<Incoming>> {
-        Ok(self.send(request).await?.0)
+        self.relay(request, None).await
+    }
+
+    /// The same, with another reply's body, if there is one, in place of the request's own.
+    pub async fn relay(
+        &self,
+        request: Request,
+        body: Option<Incoming>,
+    ) -> Result<Response<Incoming>> {
+        Ok(self.send(request, body).await?.0)
     }
 
     pub async fn collect(&self, response: Response<Incoming>) -> Result<Reply> {
@@ -153,9 +163,15 @@ impl Client {
         Ok(Session { version: offered.min(NEWEST_VERSION), podman, peer })
     }
 
-    async fn send(&self, request: Request) -> Result<(Response<Incoming>, Connection)> {
+    async fn send(
+        &self,
+        request: Request,
+        body: Option<Incoming>,
+    ) -> Result<(Response<Incoming>, Connection)> {
         let (major, minor) = self.session().await?.version;
-        let request = request.build(&format!("/v{major}.{minor}"))?;
+        let request = request
+            .build(&format!("/v{major}.{minor}"))?
+            .map(|own| body.map_or(own, Either::Right));
         let mut connection = match self.take_spare().await {
             Some(spare) => spare,
             None => self.connect().await?.0,
@@ -246,7 +262,7 @@ impl Request {
         Self { body: archive.into(), ..self }.header("content-type", "application/x-tar")
     }
 
-    fn build(self, prefix: &str) -> Result<hyper::Request<Full<Bytes>>> {
+    fn build(self, prefix: &str) -> Result<hyper::Request<Body>> {
         let mut request = hyper::Request::builder()
             .method(self.method)
             .uri(format!("{prefix}{}", self.target))
@@ -255,7 +271,7 @@ impl Request {
         for (name, value) in self.headers {
             request = request.header(name, value);
         }
-        request.body(Full::new(self.body)).map_err(|cause| {
+        request.body(Either::Left(Full::new(self.body))).map_err(|cause| {
             Error::new(ErrorKind::InvalidInput, "cannot put that to the engine").caused_by(cause)
         })
     }

@@ -128,13 +128,17 @@ struct Mounts {
 impl Mounts {
     fn of(blueprint: &Blueprint<'_>, host_image: Option<&HostImage>, facts: &Facts) -> Self {
         let mut all = Self::default();
+        let is_filled = blueprint.origin.is_some_and(|origin| origin.workspace);
         if let Some(workspace) = blueprint.workspace {
             all.mounts.push(json!({
                 "Type": "volume",
                 "Source": workspace.name,
                 "Target": WORKSPACE,
-                "VolumeOptions": { "Labels": workspace.labels },
+                "VolumeOptions": { "Labels": workspace.labels, "NoCopy": is_filled },
             }));
+        } else if is_filled {
+            // A worker can mount this. It goes with the container.
+            all.mounts.push(json!({ "Type": "volume", "Target": WORKSPACE, "VolumeOptions": { "NoCopy": true } }));
         }
         if let Some(directory) = blueprint.host_mount {
             let source = directory.to_string_lossy().into_owned();

@@ -8,7 +8,7 @@ use staybox_protocol::layout::{Mode, ServeArgs};
 use super::archive::Archive;
 use super::client::{Reply, Request, escape};
 use super::host_image::HostImage;
-use super::observe::Image;
+use super::observe::{self, Image};
 use super::{Docker, config, gvisor, machine, platform, proxies, pull, start};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
@@ -31,14 +31,24 @@ impl Docker {
         let spec = blueprint.spec;
         let host_image =
             if spec.image == HOST_IMAGE { Some(self.local_host_image().await?) } else { None };
-        let reference = host_image.as_ref().map_or(&spec.image, |image| &image.reference);
+        let saved = match blueprint.origin.filter(|origin| origin.system) {
+            Some(origin) => Some(self.saved_system(origin).await?),
+            None => None,
+        };
+        let named = host_image.as_ref().map_or(&spec.image, |image| &image.reference);
+        let reference = saved.as_ref().map_or(named, |(image, _)| image);
         let (facts, image) = tokio::try_join!(self.facts(), self.inspect_image(reference))?;
         let platform = platform::of(spec, facts)?;
         machine::check(spec, facts)?;
         // Such a store shows only one of a name's images, so only the create can tell.
         let may_fit =
             |it: &Image| facts.keeps_many_platforms || platform::fits(it, platform.as_deref());
-        let Some(image) = image.filter(may_fit) else { return Ok(Creation::ImageMissing) };
+        let Some(mut image) = image.filter(|it| saved.is_some() || may_fit(it)) else {
+            return Ok(Creation::ImageMissing);
+        };
+        if let Some((_, base)) = &saved {
+            image.config = observe::Config::of(&base.user, &base.env);
+        }
         if blueprint.host_mount.is_some() && !facts.shares_our_architecture() {
             return Ok(Creation::HostMountMissing);
         }
@@ -48,6 +58,9 @@ impl Docker {
         let serve = ServeArgs { stays_awake, ..blueprint.serve.clone() };
         let blueprint = &Blueprint { serve, ..*blueprint };
         let mut body = config::container(blueprint, &image.config, host_image.as_ref(), facts)?;
+        if let Some((image, base)) = &saved {
+            base.apply(image, &mut body);
+        }
         if spec.network != NO_NETWORK {
             let proxies = proxies::variables(self.address(), &|name| std::env::var_os(name))?;
             let others = body["Env"].as_array().cloned().unwrap_or_default();
@@ -59,8 +72,14 @@ impl Docker {
         }
 
         let disk_bytes = spec.extras.disk_bytes.filter(|_| facts.may_limit_disk);
-        let reply =
-            self.post_container(blueprint.name, platform.as_deref(), body, disk_bytes).await?;
+        let reply = self
+            .post_container(
+                blueprint.name,
+                platform.as_deref().filter(|_| saved.is_none()),
+                body,
+                disk_bytes,
+            )
+            .await?;
         if !reply.is_ok() {
             return self.explain_refusal(&reply, blueprint, reference).await;
         }
@@ -91,8 +110,8 @@ impl Docker {
                 "{drops}, so this sandbox will not sleep by itself; to let it, {keep}"
             ));
         }
-        if let Some(warning) =
-            platform::surprise(&spec.image, &image, facts).filter(|_| platform.is_none())
+        if let Some(warning) = platform::surprise(&spec.image, &image, facts)
+            .filter(|_| platform.is_none() && saved.is_none())
         {
             notifier.warn(warning);
         }

@@ -40,10 +40,13 @@ pub(super) async fn open(
     }
     let created: Value = reply.json("prepare an exec")?;
     let id = escape(created["Id"].as_str().unwrap_or_default());
-    let request = Request::post(format!("/exec/{id}/start"))
-        .header("connection", "Upgrade")
-        .header("upgrade", "tcp")
-        .json(&json!({ "Detach": false, "Tty": false }));
+    let request = Request::post(format!("/exec/{id}/start"));
+    attach(client, request.json(&json!({ "Detach": false, "Tty": false }))).await
+}
+
+/// Makes a request whose connection then becomes a program's stdio.
+pub(super) async fn attach(client: &Client, request: Request) -> Result<Result<Pipe, Reply>> {
+    let request = request.header("connection", "Upgrade").header("upgrade", "tcp");
     client
         .in_time(async {
             let response = client.stream(request).await?;

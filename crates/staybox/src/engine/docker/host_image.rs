@@ -95,13 +95,7 @@ impl HostImage {
 
     /// As `docker save` would write it.
     pub fn archive(&self) -> Result<Vec<u8>> {
-        let manifest = json!([{ "Config": "config.json", "RepoTags": [self.reference], "Layers": ["layer.tar"] }]);
-        let mut archive = Archive::new();
-        archive
-            .file("manifest.json", 0o644, manifest.to_string().as_bytes())
-            .file("config.json", 0o644, self.config.as_bytes())
-            .file("layer.tar", 0o644, &self.layer);
-        archive.finish()
+        Archive::of_image(&self.reference, &self.config, &self.layer)
     }
 
     /// Gives it to the engine. Unlike an import, a load makes one image however often it is done.

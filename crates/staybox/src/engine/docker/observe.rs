@@ -74,6 +74,10 @@ pub(super) struct Config {
 }
 
 impl Config {
+    pub fn of(user: &str, env: &[String]) -> Self {
+        Self { user: user.to_owned(), env: env.to_vec(), ..Self::default() }
+    }
+
     pub fn sets(&self, variable: &str) -> bool {
         self.env.iter().any(|pair| pair.split_once('=').is_some_and(|(name, _)| name == variable))
     }

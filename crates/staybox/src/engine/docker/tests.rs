@@ -254,6 +254,7 @@ async fn each_limit_that_the_engine_dropped_is_named() {
         serve: Default::default(),
         host_mount: None,
         fresh_image: false,
+        origin: None,
     };
     let (notifier, heard) = listener();
     engine.docker.create(&blueprint, &notifier).await.unwrap();

@@ -4,24 +4,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use staybox_image::{Image, Scratch};
-use staybox_monitor::api::{Config, Directory, Ids, Mount, Source};
+use staybox_image::Scratch;
+use staybox_monitor::api::{Config, Directory, Ids, Mount, SEEDED, Source};
 use staybox_protocol::layout::{
     GRACE_SECONDS, HOST_MOUNT, IMAGE_WORKDIR, Mode, ServeArgs, UPLOADED_GUEST, WORKSPACE,
 };
 
 use super::failure::{self, AtPath};
-use super::names::{RECORD, Record};
+use super::names::{RECORD, Record, System};
 use super::store::{Store, write_json};
 use super::{config, workspaces};
 use crate::base::error::Result;
 use crate::engine::docker::host_image::HostImage;
+use crate::engine::snapshots::no_such_snapshot;
 use crate::engine::{Blueprint, Creation, only_root};
 use crate::model::container::{Labels, Workspace};
 use crate::model::identity::{random_suffix, short_hash};
+use crate::model::snapshot::Origin;
 use crate::model::spec::{HOST_IMAGE, Spec};
 
-const OWN_WORKSPACE: &str = "workspace";
+pub(super) const OWN_WORKSPACE: &str = "workspace";
 
 /// A [`Blueprint`] that another thread can have.
 pub(super) struct Order {
@@ -31,6 +33,7 @@ pub(super) struct Order {
     workspace: Option<Workspace>,
     serve: ServeArgs,
     host_mount: Option<PathBuf>,
+    origin: Option<Origin>,
 }
 
 impl From<&Blueprint<'_>> for Order {
@@ -42,6 +45,7 @@ impl From<&Blueprint<'_>> for Order {
             workspace: blueprint.workspace.cloned(),
             serve: blueprint.serve.clone(),
             host_mount: blueprint.host_mount.map(Path::to_owned),
+            origin: blueprint.origin.cloned(),
         }
     }
 }
@@ -64,9 +68,15 @@ impl Store {
             .then(|| HostImage::of_this_machine(std::env::consts::ARCH))
             .transpose()?;
         let _lease = self.lease_layers()?;
-        let Some(image) = self.find_image(&order.spec.image, host_image.as_ref())? else {
-            return Ok((Creation::ImageMissing, Vec::new()));
+        let system = match order.origin.as_ref().filter(|origin| origin.system) {
+            Some(origin) => self.snapshot(&origin.task, origin.snapshot)?.system,
+            None => (self.find_image(&order.spec.image, host_image.as_ref())?)
+                .map(|image| System { image, layers: Vec::new() }),
         };
+        let Some(mut system) = system else { return Ok((Creation::ImageMissing, Vec::new())) };
+        system.image.config.env =
+            config::overridden(&system.image.config.env, &order.spec.variables.0);
+        let image = system.image.clone();
         let Ok(host_mount) = order.host_mount.as_ref().map(|it| it.canonicalize()).transpose()
         else {
             return Ok((Creation::HostMountMissing, Vec::new()));
@@ -75,7 +85,7 @@ impl Store {
 
         config.id = short_hash(&[&order.name, &random_suffix(), &random_suffix()], 16);
         config.mounts.splice(..0, self.mounts(&order, &config.id, host_image.as_ref()));
-        let lost_user = self.set_program(&mut config, &order, &image)?;
+        let lost_user = self.set_program(&mut config, &order, &system)?;
         let record = Record {
             id: config.id.clone(),
             name: order.name.clone(),
@@ -84,6 +94,7 @@ impl Store {
             image: order.spec.image.clone(),
             image_id: image.id.to_string(),
             layers: image.layers,
+            system: Some(system),
             volumes: order.volumes().into_iter().map(|volume| volume.name).collect(),
             mounts: order.spec.mounts.clone(),
             network: order.spec.network.clone(),
@@ -112,12 +123,12 @@ impl Store {
         self: &Arc<Self>,
         config: &mut Config,
         order: &Order,
-        image: &Image,
+        system: &System,
     ) -> Result<Option<String>> {
+        let (image, env) = (&system.image, &system.image.config.env);
         let mut user = order.serve.user.clone().or_else(|| image.config.user.clone());
         let lost_user = user.take_if(|_| self.ids() == Ids::Single).and_then(|it| only_root(&it));
-        let env = config::overridden(&image.config.env, &order.spec.variables.0);
-        let image_sets_home = config::sets(&env, "HOME");
+        let image_sets_home = config::sets(env, "HOME");
         let workdir = match order.serve.workdir.as_deref() {
             Some(IMAGE_WORKDIR) => image.config.working_directory.clone(),
             _ => order.serve.workdir.clone(),
@@ -130,10 +141,10 @@ impl Store {
             config.hostname = config.id[..12].to_owned();
         }
         config.ids = self.ids();
-        config.layers = self.images().lower_directories(&image.layers).into_iter().rev().collect();
+        config.layers = self.lower_directories(system).into_iter().rev().collect();
         config.program = self.guest()?;
         config.args = [UPLOADED_GUEST.to_owned()].into_iter().chain(serve.to_args()).collect();
-        config.env = config::environment(&env, &config.hostname);
+        config.env = config::environment(env, &config.hostname);
         config.trash = (serve.mode == Mode::Ephemeral).then(|| self.trash(&config.id));
         Ok(lost_user)
     }
@@ -178,8 +189,15 @@ impl Store {
             workspaces::make_directory(&scratch.path().join(OWN_WORKSPACE))
                 .at("write in", &parent)?;
         }
+        if order.origin.as_ref().is_some_and(|origin| origin.workspace) {
+            // An empty workspace is then as it should be.
+            std::fs::write(scratch.path().join(SEEDED), "").at("write in", &parent)?;
+        }
 
         let lock = self.lock()?;
+        if !record.system.iter().all(|system| self.has_layers(&system.layers)) {
+            return Err(no_such_snapshot());
+        }
         if !self.reserve(&lock, &record.name, &record.id)? {
             return Ok(false);
         }

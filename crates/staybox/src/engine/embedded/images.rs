@@ -61,10 +61,12 @@ impl Store {
         }
     }
 
-    fn collect_layers(self: &Arc<Self>) -> Result<()> {
+    pub fn collect_layers(self: &Arc<Self>) -> Result<()> {
         let in_use = || {
             let records = self.records().map_err(io::Error::other)?;
-            Ok(records.into_iter().flat_map(|record| record.layers).collect())
+            let saved = self.systems().map_err(io::Error::other)?.into_iter();
+            let saved = saved.flat_map(|system| system.image.layers);
+            Ok(records.into_iter().flat_map(|record| record.layers).chain(saved).collect())
         };
         let collected = self.images().collect(in_use);
         collected.map_err(|cause| failure::of_image("delete unused layers", cause, ""))

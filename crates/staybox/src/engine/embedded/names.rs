@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use staybox_image::Image;
 
 use super::failure::AtPath;
 use super::store::{Lock, Store, if_present, read_json, write_json};
@@ -30,6 +31,8 @@ pub(super) struct Record {
     pub image_id: String,
     /// The layers that it keeps from being deleted.
     pub layers: Vec<String>,
+    /// What it is made from, for its snapshots to be made from too.
+    pub system: Option<System>,
     /// The workspaces and named volumes that it keeps from being deleted.
     pub volumes: Vec<String>,
     pub mounts: Vec<Mount>,
@@ -38,6 +41,15 @@ pub(super) struct Record {
     /// What a newer staybox added, which a rename must keep.
     #[serde(flatten)]
     pub unknown: serde_json::Map<String, serde_json::Value>,
+}
+
+/// All that a container's files and defaults come from. It keeps its layers from being deleted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct System {
+    /// As it was, with a project's variables.
+    pub image: Image,
+    /// The saved layers above it, from the lowest.
+    pub layers: Vec<String>,
 }
 
 impl Store {

@@ -13,6 +13,7 @@
 //!         labels.json
 //!         files/
 //!     notes/<name>            what a task must keep, even for a client with another data directory
+//!     snapshots/, layers/, workers/    see `snapshots`
 //!     scratch/                what is being made or deleted
 //! ```
 //!
@@ -84,9 +85,7 @@ impl Store {
         let lock = self.part("lock");
         if !lock.exists() {
             for directory in PARTS.map(|name| self.part(name)) {
-                // A sandbox's set-id programs must be out of every other user's reach.
-                let made = DirBuilder::new().recursive(true).mode(0o700).create(&directory);
-                made.at("make", &directory)?;
+                make_private(&directory)?;
             }
             File::create(&lock).at("make", &lock)?;
         }
@@ -107,6 +106,11 @@ impl Store {
             }
         }
     }
+}
+
+/// A sandbox's set-id programs must be out of every other user's reach.
+pub(super) fn make_private(directory: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory).at("make", directory)
 }
 
 pub(super) fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {

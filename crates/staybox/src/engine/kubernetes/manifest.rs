@@ -276,6 +276,7 @@ mod tests {
             serve: ServeArgs { user: user.map(str::to_owned), ..ServeArgs::default() },
             host_mount: None,
             fresh_image: false,
+            origin: None,
         };
         let guest = crate::base::guest_binary::carried().next().unwrap();
         Ok(json!(pod(&blueprint, &KubernetesSettings::default(), guest)?.spec))

@@ -20,11 +20,31 @@ pub(super) async fn if_replaced(context: &Context, previous: &Previous, now: &Co
     if previous.id == now.id {
         return;
     }
+    if let Some(how) = made_from_a_snapshot(context, previous, now).await {
+        let notice = format!("the sandbox has a new container: {how}, processes gone");
+        return context.notifier.send(Notice::Replaced(notice));
+    }
     let workspace = workspace(context, previous, now).await;
     let workspace = workspace.unwrap_or_else(|_| "workspace not checked".to_owned());
     context.notifier.send(Notice::Replaced(format!(
         "the sandbox has a new container: {workspace}, installed packages and processes gone"
     )));
+}
+
+async fn made_from_a_snapshot(
+    context: &Context,
+    previous: &Previous,
+    now: &Container,
+) -> Option<String> {
+    context.engine.snapshots()?;
+    let it = find::refresh(context, &context.settings.task_scope(), now).await.ok()??;
+    let (origin, replaces) = (it.origin()?, it.record.as_ref()?.replaces.as_ref());
+    match origin.undo {
+        Some(_) => Some(format!("files restored from the snapshot {}", origin.name)),
+        // Whatever came between may have lost some.
+        None if replaces?.id == previous.id => Some("settings updated, files kept".to_owned()),
+        None => None,
+    }
 }
 
 async fn workspace(context: &Context, previous: &Previous, now: &Container) -> Result<String> {

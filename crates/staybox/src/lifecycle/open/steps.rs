@@ -10,7 +10,7 @@ use crate::lifecycle::reconcile::{Reconciler, Verdict};
 use crate::lifecycle::replace::{self, Cause, Replacement, Reset};
 use crate::lifecycle::start::{self, Boot};
 use crate::lifecycle::target::{LOOK_AGAIN, Progress, Target};
-use crate::lifecycle::{find, remember};
+use crate::lifecycle::{fill, find, remember};
 use crate::model::instance::{Instance, Kind};
 use crate::model::recipe::Recipe;
 use crate::rules::open::{Step, decide};
@@ -49,6 +49,7 @@ pub(super) async fn run(
     target: &Target<'_>,
     reconciler: Reconciler<'_>,
     reset: Option<Reset>,
+    replacement: Option<Replacement>,
     may_create: bool,
 ) -> Result<Outcome> {
     let mut steps = Steps {
@@ -56,7 +57,7 @@ pub(super) async fn run(
         reconciler,
         reset,
         may_create,
-        replacement: None,
+        replacement,
         has_resumed: false,
         accepted: None,
         failed_start: None,
@@ -134,10 +135,10 @@ impl Steps<'_> {
             let may_recreate = self.reconciler.may_recreate && outgoing.is_none();
             match (Reconciler { may_recreate, ..self.reconciler }).reconcile(it).await? {
                 Verdict::Accept(recipe) => self.accepted = Some((it.container.id.clone(), recipe)),
-                Verdict::Recreate(recipe) => {
-                    self.reconciler.may_recreate = false;
+                Verdict::Replace(recipe, cause) => {
+                    (self.reconciler.may_recreate, self.reconciler.update) = (false, None);
                     self.replacement =
-                        Some(Replacement::check(context, Some(it), recipe, Cause::Drift).await?);
+                        Some(Replacement::check(context, Some(it), recipe, cause).await?);
                     return self.replace(it).await;
                 }
             }
@@ -161,7 +162,7 @@ impl Steps<'_> {
     fn is_reset_aimed_at(&self, it: &Instance) -> bool {
         self.replacement
             .as_ref()
-            .is_some_and(|plan| matches!(plan.cause, Cause::Reset(_)) && plan.is_aimed_at(it))
+            .is_some_and(|plan| plan.cause.is_asked_for() && plan.is_aimed_at(it))
     }
 
     async fn plan(
@@ -179,7 +180,7 @@ impl Steps<'_> {
     async fn replace(&mut self, old: &Instance) -> Result<Progress> {
         let Some(plan) = &mut self.replacement else { return LOOK_AGAIN };
         match plan.replace(self.target, old).await {
-            Err(error) if error.kind() == ErrorKind::Busy && plan.cause == Cause::Drift => {
+            Err(error) if error.kind() == ErrorKind::Busy && plan.cause.needs_it_unused() => {
                 self.replacement = None;
                 LOOK_AGAIN
             }
@@ -201,7 +202,7 @@ impl Steps<'_> {
             Err(error) => {
                 // Its maker was killed before it could clear it away, and the flags that keep it
                 // from starting may be that caller's alone.
-                let error = start::clear_away(context, it, error).await;
+                let error = start::clear_away(target, it, error).await;
                 return if start::is_definite(&error) {
                     Ok(Progress::LookAgain(Some(error)))
                 } else {
@@ -228,6 +229,9 @@ impl Steps<'_> {
     /// Removes a container that can never run.
     async fn discard(&mut self, it: &Instance) -> Result<Progress> {
         let context = self.target.context;
+        if fill::pending(it).is_some() {
+            return fill::remove_unstarted(self.target, it).await.and(LOOK_AGAIN);
+        }
         if it.kind == Kind::Persistent {
             remember::before_removal(context, it, None).await?;
             self.note_loss_of(it);
@@ -279,7 +283,7 @@ impl Steps<'_> {
             Some(plan) => plan.create(target).await,
             None => {
                 let recipe = recipe::to_create(&context.settings, earlier.as_ref());
-                create(target, Order { recipe: &recipe, replaces: None, fresh_image: false }).await
+                create(target, Order::of(&recipe)).await
             }
         }
     }

@@ -1,0 +1,19 @@
+//! Applies changed settings, and keeps every file.
+//!
+//! What can change in place does so in `reconcile`, as for any open. For the rest the system is
+//! saved, and the container is replaced by one that is made from that.
+
+use super::context::Context;
+use super::job_ids;
+use super::open::{self, Intent};
+use super::settle::settle;
+use crate::base::error::Result;
+
+/// Returns whether the task has a new container.
+pub(crate) async fn update(context: &Context, force: bool) -> Result<bool> {
+    let old = settle(context).await?.container;
+    job_ids::collect(context).await;
+    let opened = open::open(context, Intent::Update { force }).await?;
+    opened.connection.close().await;
+    Ok(old.is_none_or(|old| old.container.id != opened.container.id))
+}

@@ -152,6 +152,53 @@ impl Builder {
         self.manage(move |manager| async move { manager.reap(options).await.map(json) })
     }
 
+    fn update(&self, force: bool) -> PyResult<Operation> {
+        self.manage(move |manager| async move { manager.update(force).await.map(json) })
+    }
+
+    fn save_snapshot(&self, name: Option<String>) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.save_snapshot(name.as_deref()).await.map(json) })
+    }
+
+    fn snapshots(&self) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.snapshots().await.map(json) })
+    }
+
+    fn restore_snapshot(&self, name: String, force: bool) -> PyResult<Operation> {
+        self.manage(move |it| async move { it.restore_snapshot(&name, force).await.map(json) })
+    }
+
+    fn remove_snapshot(&self, name: String) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.remove_snapshot(&name).await.map(json) })
+    }
+
+    fn diff(&self, snapshot: Option<String>, system: bool) -> PyResult<Operation> {
+        self.manage(move |it| async move { it.diff(snapshot.as_deref(), system).await.map(json) })
+    }
+
+    fn history(&self) -> PyResult<Operation> {
+        self.manage(|manager| async move { Ok(json(manager.history())) })
+    }
+
+    fn disk_use(&self) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.disk_use().await.map(json) })
+    }
+
+    /// Gives the fork, and the settings by which it is opened again.
+    fn fork(&self, task: Option<String>, snapshot: Option<String>) -> PyResult<Operation> {
+        let (builder, plain) = (self.with_notices(), self.0.clone());
+        Operation::start(async move {
+            let (manager, snapshot) = (builder.manager()?, snapshot.as_deref());
+            let (fork, settings) = match task {
+                Some(task) => {
+                    (manager.fork(&[&task], snapshot).await?.swap_remove(0), plain.task(task))
+                }
+                None => (manager.fork_ephemeral(snapshot).await?, plain.ephemeral(true)),
+            };
+            Ok((Sandbox::new(fork), Self(settings)))
+        })
+    }
+
     fn images(&self) -> PyResult<Operation> {
         self.manage(|manager| async move { manager.images().await.map(json) })
     }

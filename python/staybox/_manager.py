@@ -5,16 +5,18 @@ from __future__ import annotations
 import builtins
 import os
 
-from . import _settings
+from . import _native, _settings
 from ._records import Check, Image, Process, Reaped, ReapReport, Removed, State, Status
 from ._settings import Setting
+from ._snapshots import Snapshots
 from ._waiting import Blocking, Wait, blocking, in_event_loop, in_thread
 
 
-class AsyncManager:
+class AsyncManager(Snapshots):
     """Manages a task's sandbox, and those of its owner and profile, from outside.
 
-    It takes the settings that `Sandbox` does. Only `reset` creates or wakes anything.
+    It takes the settings that `Sandbox` does. Only `reset`, `update`, `restore_snapshot` and
+    `fork` create or wake anything.
     """
 
     def __init__(self, task: str | None = None, **settings: Setting) -> None:
@@ -42,14 +44,25 @@ class AsyncManager:
         return await self._wait(self._builder.stop(force))
 
     async def remove(self, *, force: bool = False, purge: bool = False) -> Removed:
-        """Removes its container. With `purge` its workspace goes too."""
+        """Removes its container. With `purge` its workspace and snapshots go too."""
         return Removed(**await self._wait(self._builder.remove(force, purge)))
 
     async def reset(
         self, *, force: bool = False, purge: bool = False, pull: bool = False
     ) -> Status:
         """Replaces its container with a new one, made as the settings now ask."""
-        sandbox = await self._wait(self._builder.reset(force, purge, pull))
+        return await self._last_status(await self._wait(self._builder.reset(force, purge, pull)))
+
+    async def update(self, *, force: bool = False) -> bool:
+        """Applies the settings, and keeps every file. True if that took a new container."""
+        return await self._wait(self._builder.update(force))
+
+    async def fork(self, task: str, *, snapshot: str | None = None) -> Status:
+        """Makes a new task that begins as a copy of this one, or of its `snapshot`."""
+        fork, _ = await self._wait(self._builder.fork(task, snapshot))
+        return await self._last_status(fork)
+
+    async def _last_status(self, sandbox: _native.Sandbox) -> Status:
         try:
             return Status(**await self._wait(sandbox.status()))
         finally:
@@ -93,6 +106,15 @@ class Manager(Blocking[AsyncManager]):
     stop = blocking(AsyncManager.stop)
     remove = blocking(AsyncManager.remove)
     reset = blocking(AsyncManager.reset)
+    update = blocking(AsyncManager.update)
+    fork = blocking(AsyncManager.fork)
+    save_snapshot = blocking(AsyncManager.save_snapshot)
+    snapshots = blocking(AsyncManager.snapshots)
+    restore_snapshot = blocking(AsyncManager.restore_snapshot)
+    remove_snapshot = blocking(AsyncManager.remove_snapshot)
+    diff = blocking(AsyncManager.diff)
+    history = blocking(AsyncManager.history)
+    disk_use = blocking(AsyncManager.disk_use)
     reap = blocking(AsyncManager.reap)
     images = blocking(AsyncManager.images)
     load_images = blocking(AsyncManager.load_images)

@@ -125,6 +125,44 @@ class Image(Record):
     size_bytes: int
 
 
+class Snapshot(Record):
+    """A task's files, as they were at one instant."""
+
+    name: str
+    age_seconds: int
+    size_bytes: int
+    """The space that saving it took. It shares the rest with earlier ones."""
+    system: bool
+    workspace: bool
+    """False if `/workspace` was a mount."""
+
+
+class Change(Record):
+    """A path that differs from a snapshot's."""
+
+    kind: Literal["added", "changed", "deleted"]
+    path: str
+
+
+class PastCommand(Record):
+    """A command in a task's history."""
+
+    started_at: int
+    """Seconds since 1970."""
+    command: str
+    user: str | None
+    millis: int | None
+    exit_code: int | None
+
+
+class DiskUse(Record):
+    """The space that a task takes, where that can be told quickly."""
+
+    system_bytes: int | None
+    workspace_bytes: int | None
+    snapshot_bytes: int
+
+
 class Check(Record):
     """One of `doctor`'s findings."""
 

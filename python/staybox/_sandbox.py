@@ -13,6 +13,7 @@ from ._jobs import AsyncJob, job_status
 from ._manager import AsyncManager
 from ._records import Copied, Entry, JobStatus, Metadata, Output, ReapReport, Status
 from ._settings import Setting, StrPath
+from ._snapshots import Snapshots
 from ._streams import AsyncConnection, AsyncFileWriter, AsyncForwarder, AsyncReader, Data, as_bytes
 from ._waiting import AsyncClosing, Wait, in_event_loop
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class AsyncSandbox(AsyncClosing):
+class AsyncSandbox(AsyncClosing, Snapshots):
     """`Sandbox`, for asyncio. Open it with `async with` or `await`:
 
     async with AsyncSandbox("fix-login") as box:
@@ -94,6 +95,17 @@ class AsyncSandbox(AsyncClosing):
         """Closes the handle and removes the container, whoever uses it. The workspace stays."""
         await self._wait((await self._handle()).remove())
         self._is_closed = True
+
+    async def fork(self, task: str | None = None, *, snapshot: str | None = None) -> AsyncSandbox:
+        """Opens a copy of this sandbox, or of its `snapshot`, with the same settings.
+
+        With a `task` it is a new persistent one. Without, it is ephemeral.
+        """
+        opened, builder = await self._wait(self._builder.fork(task, snapshot))
+        fork = object.__new__(AsyncSandbox)
+        own = {"_builder": builder, "_opened": opened, "_name": opened.name, "_is_closed": False}
+        vars(fork).update(vars(self), **own)
+        return fork
 
     async def run(
         self, command: Program, *, check: bool = False, **options: Unpack[CommandOptions]

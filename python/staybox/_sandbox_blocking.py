@@ -49,6 +49,18 @@ class Sandbox(Closing[AsyncSandbox]):
     close = blocking(AsyncSandbox.close)
     remove = blocking(AsyncSandbox.remove)
 
+    save_snapshot = blocking(AsyncSandbox.save_snapshot)
+    snapshots = blocking(AsyncSandbox.snapshots)
+    restore_snapshot = blocking(AsyncSandbox.restore_snapshot)
+    remove_snapshot = blocking(AsyncSandbox.remove_snapshot)
+    diff = blocking(AsyncSandbox.diff)
+    history = blocking(AsyncSandbox.history)
+    disk_use = blocking(AsyncSandbox.disk_use)
+
+    def fork(self, task: str | None = None, *, snapshot: str | None = None) -> Sandbox:
+        """Opens a copy of this sandbox, or of its `snapshot`: a new `task`, or else ephemeral."""
+        return Sandbox._around(finish(self._core.fork(task, snapshot=snapshot)))
+
     run = blocking(AsyncSandbox.run)
     spawn = blocking_as(Child, AsyncSandbox.spawn)
     start_job = blocking_as(Job, AsyncSandbox.start_job)

@@ -3,7 +3,10 @@
 mod completions;
 mod config;
 mod cp;
+mod diff;
 mod doctor;
+mod fork;
+mod history;
 mod image;
 mod job;
 mod ls;
@@ -15,9 +18,11 @@ mod reset;
 mod rm;
 mod run;
 mod shell;
+mod snapshot;
 mod status;
 mod stop;
 mod up;
+mod update;
 
 use clap::Parser;
 use futures_util::future::LocalBoxFuture;
@@ -68,6 +73,16 @@ pub(crate) enum Command {
     Rm(rm::Args),
     /// Give tasks new containers; their workspaces stay, unless purged
     Reset(reset::Args),
+    /// Change a sandbox's mounts, network, user or limits, and keep every file
+    Update(update::Args),
+    /// Save a sandbox's files, and put them back
+    Snapshot(snapshot::Args),
+    /// Make new tasks that begin as copies of one
+    Fork(fork::Args),
+    /// List the paths that have changed since a snapshot
+    Diff(diff::Args),
+    /// List the last commands that were run in a sandbox
+    History(history::Args),
     /// Remove the containers that have been stopped for long enough
     Reap(reap::Args),
     /// Load, list and remove the embedded engine's images
@@ -97,6 +112,11 @@ impl Command {
             Self::Stop(args) => Box::pin(stop::run(args)),
             Self::Rm(args) => Box::pin(rm::run(args)),
             Self::Reset(args) => Box::pin(reset::run(args)),
+            Self::Update(args) => Box::pin(update::run(args)),
+            Self::Snapshot(args) => Box::pin(snapshot::run(args)),
+            Self::Fork(args) => Box::pin(fork::run(args)),
+            Self::Diff(args) => Box::pin(diff::run(args)),
+            Self::History(args) => Box::pin(async move { history::run(&args) }),
             Self::Reap(args) => Box::pin(reap::run(args)),
             Self::Image(args) => Box::pin(image::run(args)),
             Self::Doctor(args) => Box::pin(doctor::run(args)),

@@ -17,7 +17,7 @@ Examples:
 pub(crate) struct Args {
     #[command(flatten)]
     targets: Targets,
-    /// Start with an empty workspace; mounted folders are never touched
+    /// Start with an empty workspace, and no snapshots; mounted folders are never touched
     #[arg(long)]
     purge: bool,
     /// Pull the image first, even if the engine has a copy

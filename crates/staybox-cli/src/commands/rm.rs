@@ -17,7 +17,7 @@ Examples:
 pub(crate) struct Args {
     #[command(flatten)]
     targets: Targets,
-    /// Delete the workspace too, for good; mounted folders are never touched
+    /// Delete the workspace and the snapshots too, for good; mounted folders are never touched
     #[arg(long)]
     purge: bool,
     #[command(flatten)]

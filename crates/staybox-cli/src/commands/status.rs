@@ -1,6 +1,7 @@
 //! `staybox status`
 
-use staybox::{State, Status};
+use serde::Serialize;
+use staybox::{DiskUse, State, Status};
 
 use crate::failure::{Failure, Outcome, SUCCESS};
 use crate::options::Subject;
@@ -21,16 +22,26 @@ pub(crate) struct Args {
     subject: Subject,
 }
 
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    sandbox: Status,
+    disk: DiskUse,
+}
+
 pub(super) async fn run(args: Args) -> Outcome {
     let manager = args.subject.builder().manager()?;
     let sandbox = manager.status().await?.ok_or_else(|| {
         Failure::new(format!("the task {} has no sandbox", manager.task()))
             .with_hint("`staybox ls` shows those that have one, and `staybox up` makes one")
     })?;
+    let disk = manager.disk_use().await?;
     if args.json {
-        output::json(&sandbox)?;
+        output::json(&Report { sandbox, disk })?;
     } else {
-        let known = fields(sandbox).filter_map(|(name, value)| Some([name.to_owned(), value?]));
+        let known = fields(sandbox)
+            .chain([("disk", disk_use(disk))])
+            .filter_map(|(name, value)| Some([name.to_owned(), value?]));
         output::table(&[], known)?;
     }
     Ok(SUCCESS)
@@ -45,6 +56,19 @@ pub(super) fn next_change(sandbox: &Status) -> Option<String> {
         _ if !sandbox.persistent => Some("goes with its process".to_owned()),
         _ => None,
     }
+}
+
+fn disk_use(disk: DiskUse) -> Option<String> {
+    let snapshots = Some(disk.snapshot_bytes).filter(|bytes| *bytes > 0);
+    let parts = [
+        ("system", disk.system_bytes),
+        ("workspace", disk.workspace_bytes),
+        ("snapshots", snapshots),
+    ];
+    let known = parts
+        .iter()
+        .filter_map(|(part, bytes)| Some(format!("{part} {}", output::size((*bytes)?))));
+    Some(Vec::from_iter(known).join(", ")).filter(|text| !text.is_empty())
 }
 
 fn fields(sandbox: Status) -> impl Iterator<Item = (&'static str, Option<String>)> {

@@ -64,13 +64,27 @@ impl Host {
 
     /// Replaces the container. It neither purges nor forces.
     pub(super) async fn replace_container(&self) -> staybox::Result<()> {
-        let mut slot = self.sandbox.clone().lock_owned().await;
-        let (manager, inbox) = (self.manager.clone(), self.inbox.clone());
+        self.replace_with(|it| async move { it.reset(ResetOptions::default()).await.map(drop) })
+            .await
+    }
+
+    /// Has the manager do something that replaces the container.
+    pub(super) async fn replace_with<F>(
+        &self,
+        replace: impl FnOnce(Manager) -> F,
+    ) -> staybox::Result<()>
+    where
+        F: Future<Output = staybox::Result<()>> + Send + 'static,
+    {
+        let slot = self.sandbox.clone().lock_owned().await;
+        let (replacing, inbox) = (replace(self.manager.clone()), self.inbox.clone());
         uninterrupted(async move {
-            let fresh = manager.reset(ResetOptions::default()).await?;
+            replacing.await?;
             // The forwarders use the old handle, so it stays, and any call leads it to the new
             // container. That this is new is no news to whoever asked for it.
-            let _ = slot.get_or_insert(fresh).stat("/").await;
+            if let Some(sandbox) = &*slot {
+                let _ = sandbox.stat("/").await;
+            }
             inbox.forget_replacements();
             Ok(())
         })
@@ -95,6 +109,8 @@ fn chosen_timeout(builder: &Builder) -> staybox::Result<Option<Duration>> {
 
 /// Goes on although the call is cancelled: a pull may take longer than a client waits for a call,
 /// and would otherwise start afresh with each one.
-async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+pub(super) async fn uninterrupted<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
     tokio::spawn(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

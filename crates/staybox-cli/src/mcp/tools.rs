@@ -4,6 +4,7 @@ mod files;
 mod jobs;
 mod run;
 mod sandbox;
+mod snapshots;
 
 use std::time::Duration;
 
@@ -111,7 +112,7 @@ impl Host {
         sandbox::expose(self, args).await
     }
 
-    /// Describe the sandbox: its image, network, mounts, limits and exposed ports, and its
+    /// Describe the sandbox: its image, network, mounts, limits, exposed ports and snapshots, and its
     /// background jobs with their ids, including those from earlier conversations.
     #[tool(title = "Show the sandbox", annotations(read_only_hint = true, open_world_hint = false))]
     async fn status(&self, _: Parameters<sandbox::Nothing>) -> Answer {
@@ -127,6 +128,35 @@ impl Host {
     )]
     async fn reset(&self, _: Parameters<sandbox::Nothing>) -> Answer {
         sandbox::reset(self).await
+    }
+
+    /// Save all files of the sandbox, installed packages included, before a risky step. Mounted
+    /// folders are not saved. Your last 10 snapshots are kept.
+    #[tool(
+        title = "Save a snapshot",
+        annotations(destructive_hint = false, open_world_hint = false)
+    )]
+    async fn snapshot(&self, Parameters(args): Parameters<snapshots::Save>) -> Answer {
+        snapshots::save(self, args).await
+    }
+
+    /// Put all files back as they were in a snapshot. Every process and job ends. The files that
+    /// this replaces are saved as `before-restore`. It is refused while a command is running.
+    #[tool(
+        title = "Restore a snapshot",
+        annotations(destructive_hint = true, open_world_hint = false)
+    )]
+    async fn restore(&self, Parameters(args): Parameters<snapshots::Restore>) -> Answer {
+        snapshots::restore(self, args).await
+    }
+
+    /// List the paths that were added (A), changed (M) or deleted (D) since a snapshot.
+    #[tool(
+        title = "Compare with a snapshot",
+        annotations(read_only_hint = true, open_world_hint = false)
+    )]
+    async fn diff(&self, Parameters(args): Parameters<snapshots::Diff>) -> Answer {
+        snapshots::diff(self, args).await
     }
 }
 

@@ -4,7 +4,7 @@ use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use staybox::{ErrorKind, Status};
 
-use super::{Answer, Host, Refusal, jobs};
+use super::{Answer, Host, Refusal, jobs, snapshots};
 use crate::output::{self, printable};
 
 /// Each takes a port and a descriptor on the user's machine.
@@ -35,6 +35,7 @@ pub(super) async fn status(host: &Host) -> Answer {
     for (port, forwarder) in &*host.forwarders.lock().await {
         lines.push(format!("exposed: port {port} at http://{}", forwarder.local_addr()));
     }
+    lines.extend(snapshots::lines(host).await);
     Ok(lines.iter().map(|line| printable(line) + "\n").collect::<String>() + &jobs)
 }
 

@@ -12,6 +12,7 @@ import latency
 import network
 import report
 import scale
+import snapshots
 import throughput
 from measure import Row, output
 
@@ -35,6 +36,8 @@ GROUPS = {
         scale.stopped,
         embedded.embedded_start,
         embedded.embedded_many,
+        snapshots.snapshots_embedded,
+        snapshots.snapshots_docker,
         latency.kubernetes,
     )
 }

@@ -61,7 +61,7 @@ def test_keyword_arguments_are_settings(tmp_path, monkeypatch):
     assert (status.network, status.memory_bytes, status.cpus) == ("none", 256 << 20, 0.5)
     assert (status.image, status.transport, status.name) == (DEBIAN, "bridge", box.name)
     assert fields_fit(status)
-    with pytest.raises(staybox.DriftError, match="staybox reset"):
+    with pytest.raises(staybox.DriftError, match="staybox update"):
         staybox.Sandbox("settings", network="bridge")
 
 

@@ -19,6 +19,7 @@ mod process_trees;
 mod replacing;
 mod sessions;
 mod sleep_and_sweep;
+mod snapshots;
 mod sudo;
 mod terminal;
 mod users;

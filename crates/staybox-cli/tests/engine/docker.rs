@@ -11,4 +11,5 @@ mod platforms;
 mod private_engine;
 mod private_registry;
 mod security_modules;
+mod snapshots;
 mod sweeps;

@@ -7,6 +7,7 @@ mod images;
 mod network;
 mod private_disk;
 mod registry;
+mod snapshots;
 mod users;
 
 use std::fs;

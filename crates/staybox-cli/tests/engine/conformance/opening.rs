@@ -142,7 +142,7 @@ fn a_limit_from_a_flag_is_changed_in_place_or_refused() {
     if fx.engine().updates_limits() {
         assert_eq!(outcome.code, 0, "{outcome:#?}");
     } else {
-        assert!(outcome.stderr.contains("staybox reset --memory 512m"), "{outcome:#?}");
+        assert!(outcome.stderr.contains(" --memory 512m` applies"), "{outcome:#?}");
     }
     assert_eq!(fx.container(), first);
 }

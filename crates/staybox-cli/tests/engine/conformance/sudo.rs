@@ -116,5 +116,5 @@ fn without_the_setting_it_names_the_flag_and_works_for_root_alone() {
         "mkdir -p /usr/bin; printf '#!/bin/sh\\necho own' >/usr/bin/sudo; chmod +x /usr/bin/sudo
         /usr/local/bin/sudo id";
     assert_eq!(fx.staybox(["run", "-u", "root", "-c", own]).succeeds(), "own");
-    assert!(fx.staybox(["run", "--sudo", "true"]).refuses().contains("staybox reset --sudo`"));
+    assert!(fx.staybox(["run", "--sudo", "true"]).refuses().contains(" --sudo` applies"));
 }

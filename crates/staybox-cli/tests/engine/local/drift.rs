@@ -8,7 +8,7 @@ fn fixture() -> Fixture {
 
 /// Runs the command that an error or a warning suggests.
 fn follow_advice(fx: &Fixture, message: &str, env: (&str, &str)) {
-    let advice = message.split('`').find(|part| part.starts_with("staybox reset")).unwrap();
+    let advice = message.split('`').find(|part| part.starts_with("staybox ")).unwrap();
     let script = advice.replacen("staybox", r#""$0""#, 1);
     fx.command("sh").env(env.0, env.1).args(["-c", &script]).arg(binary()).succeeds();
 }

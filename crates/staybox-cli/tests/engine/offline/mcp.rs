@@ -32,6 +32,7 @@ fn the_tools_are_described_and_annotated() {
     let tools: Vec<_> =
         response["result"]["tools"].as_array().unwrap().iter().map(summary).collect();
     let expected = [
+        "diff(name system) reads",
         "edit_file(new_string old_string path replace_all) destroys",
         "expose_port(port) adds",
         "job_kill(job) destroys",
@@ -39,7 +40,9 @@ fn the_tools_are_described_and_annotated() {
         "job_send(eof job text wait wait_for_text) destroys",
         "read_file(end_line path start_line) reads",
         "reset() destroys",
+        "restore(name) destroys",
         "run(background command session stdin terminal timeout) destroys",
+        "snapshot(name) adds",
         "status() reads",
         "write_file(content path) destroys",
     ];

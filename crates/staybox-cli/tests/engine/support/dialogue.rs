@@ -36,6 +36,8 @@ impl<'a> Dialogue<'a> {
             (r"( \d+[smhd]\b)+", " [TIME]"),
             (r#"(_seconds|_millis)": \d+"#, r#"$1": [N]"#),
             (r"Docker \S+ at unix://\S+sock", "[ENGINE]"),
+            (r"(system|workspace) [\d.]+ \w*B", "$1 [SIZE]"),
+            (r#"(system|workspace)_bytes": \d+"#, r#"${1}_bytes": [N]"#),
             // Columns are as wide as what was filtered out of them.
             (r"([^|!\s]) {2,}", "$1  "),
         ];

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use tempfile::TempDir;
 
-use super::PATIENCE;
+use super::eventually;
 use super::run::Run;
 
 /// What becomes of a call.
@@ -89,11 +89,27 @@ impl Killer {
 
     /// Runs `client` up to its `nth` call that changes something, counted from 1.
     pub fn kill_before(&self, nth: usize, client: &mut Command) {
+        assert!(self.kill_if_it_reaches(nth, client), "it made fewer than {nth} such calls");
+    }
+
+    /// The same, for a client that may succeed with fewer. Returns whether it was killed.
+    pub fn kill_if_it_reaches(&self, nth: usize, client: &mut Command) -> bool {
         self.countdown.store(nth, SeqCst);
-        let running = client.start();
-        eprintln!("killed before {:?}", self.reached.recv_timeout(PATIENCE).unwrap());
+        let (mut running, mut call) = (client.start(), None);
+        eventually("it has made that call, or ended", || {
+            call = self.reached.try_recv().ok();
+            call.is_some() || running.try_wait().unwrap().is_some()
+        });
+        let Some(call) = call else {
+            self.countdown.store(0, SeqCst);
+            let outcome = running.finish();
+            assert_eq!(outcome.code, 0, "{outcome:#?}");
+            return false;
+        };
+        eprintln!("killed before {call:?}");
         drop(running);
         self.killed.send(()).unwrap();
+        true
     }
 }
 

@@ -1,0 +1,83 @@
+//! A fixture whose tasks may have snapshots, and a look at what those leave on the engine.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ops::Deref;
+
+use super::{Engine, Fixture, Run};
+
+/// Its tasks are purged when it is dropped.
+pub struct Purged {
+    fixture: Fixture,
+    /// The container names of the tasks that it has seen.
+    names: RefCell<BTreeSet<String>>,
+}
+
+impl Purged {
+    pub fn new(fixture: Fixture) -> Self {
+        Self { fixture, names: RefCell::default() }
+    }
+
+    /// `None` on an engine that keeps no snapshots, once it has been seen to say so.
+    pub fn with_snapshots(image: &str) -> Option<Self> {
+        let fixture = Fixture::new().with("image", image);
+        if fixture.engine() == Engine::Kubernetes {
+            assert!(fixture.staybox(["snapshot", "save"]).refuses().contains("keeps no snapshots"));
+            return None;
+        }
+        Some(Self::new(fixture))
+    }
+
+    /// Notes the tasks that there are now, for [`leftovers`](Self::leftovers) to look for.
+    pub fn note_tasks(&self) {
+        self.names.borrow_mut().extend(self.workspaces());
+    }
+
+    /// The images, volumes, containers and files that the engine has for those tasks.
+    pub fn leftovers(&self) -> Vec<String> {
+        let mut all = Vec::new();
+        if self.engine().is_embedded() {
+            for part in ["snapshots", "workers", "workspaces", "names"] {
+                let entries = self.store().entries(&format!("sandboxes-1/{part}"));
+                all.extend(entries.iter().map(|path| path.display().to_string()));
+            }
+        } else {
+            all.extend(self.lines(&["volume", "ls", "--format={{.Name}}"]));
+            all.extend(self.lines(&["ps", "--all", "--format={{.Names}}"]));
+            for name in &*self.names.borrow() {
+                let filter = format!("--filter=label=staybox.snapshot.task={name}");
+                let images = self.lines(&["images", "--all", &filter, "--format={{.Tag}}"]);
+                all.extend(images.iter().map(|tag| format!("{name}:{tag}")));
+            }
+        }
+        all.retain(|it| self.names.borrow().iter().any(|name| it.contains(name)));
+        all
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_is_left(&self) {
+        assert!(!self.names.borrow().is_empty(), "no task was noted");
+        assert_eq!(self.leftovers(), [""; 0]);
+    }
+
+    fn lines(&self, args: &[&str]) -> Vec<String> {
+        let mut listing = self.docker(args);
+        // Podman's lists fail if something is removed while they are being made.
+        let listed = (0..10).map(|_| listing.outcome()).find(|it| it.code == 0).unwrap();
+        listed.stdout.lines().map(str::to_owned).collect()
+    }
+}
+
+impl Deref for Purged {
+    type Target = Fixture;
+
+    fn deref(&self) -> &Fixture {
+        &self.fixture
+    }
+}
+
+impl Drop for Purged {
+    fn drop(&mut self) {
+        self.staybox(["rm", "--all", "--force", "--purge"]).outcome();
+    }
+}

@@ -58,6 +58,10 @@ impl Sandbox {
         self.get().ok()?.id()
     }
 
+    fn as_user(&self, user: &str) -> PyResult<Self> {
+        Ok(Self::new(self.get()?.as_user(user)))
+    }
+
     fn status(&self) -> PyResult<Operation> {
         self.call(|sandbox| async move { sandbox.status().await.map(json) })
     }

@@ -35,6 +35,7 @@ class AsyncSandbox(AsyncClosing):
         self._opened: _native.Sandbox | None = None
         self._name = ""
         self._is_closed = False
+        self._user: str | None = None
 
     def __await__(self) -> Generator[Any, None, AsyncSandbox]:
         return self.__aenter__().__await__()
@@ -53,6 +54,10 @@ class AsyncSandbox(AsyncClosing):
         return self._opened
 
     async def _handle(self) -> _native.Sandbox:
+        handle = await self._own_handle()
+        return handle if self._user is None else handle.as_user(self._user)
+
+    async def _own_handle(self) -> _native.Sandbox:
         if self._opened is None:
             raise ClosedError("the sandbox is not open\nhint: use `async with`, or await it")
         if not self._opened.inherited:
@@ -76,6 +81,15 @@ class AsyncSandbox(AsyncClosing):
     def id(self) -> str | None:
         """The engine's id of the container that this handle last reached; `None` once closed."""
         return None if self._opened is None else self._opened.id
+
+    def as_user(self, user: str | None) -> AsyncSandbox:
+        """The same open handle, with the rights of `user` in its commands and file calls.
+
+        `None` is the handle's usual user. Closing either closes both.
+        """
+        twin = object.__new__(AsyncSandbox)
+        vars(twin).update(vars(self), _user=user)
+        return twin
 
     async def status(self) -> Status:
         """The sandbox as it is now. Looking does not wake it."""

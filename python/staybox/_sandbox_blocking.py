@@ -73,6 +73,13 @@ class Sandbox(Closing[AsyncSandbox]):
     connect = blocking_as(Connection, AsyncSandbox.connect)
     forward = blocking_as(Forwarder, AsyncSandbox.forward)
 
+    def as_user(self, user: str | None) -> Sandbox:
+        """The same handle, with the rights of `user` in its commands and file calls.
+
+        `None` is the handle's usual user. Closing either closes both.
+        """
+        return Sandbox._around(self._core.as_user(user))
+
     def as_async(self) -> AsyncSandbox:
         """The same handle, for asyncio. Closing either closes both."""
         twin = object.__new__(AsyncSandbox)

@@ -43,7 +43,7 @@ use crate::transport::connection::{Connection, Lease};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Sandbox(Arc<Handle>);
+pub struct Sandbox(Arc<Handle>, Option<Arc<str>>);
 
 /// Whom a call goes to.
 pub(crate) struct Guest {
@@ -136,12 +136,14 @@ impl Sandbox {
             kept: None,
         };
         let job_ids = job_ids::of(&context);
-        Self(Arc::new(Handle {
-            context,
-            job_ids,
-            held: Mutex::new(held),
-            turn: Default::default(),
-        }))
+        let handle = Handle { context, job_ids, held: Mutex::new(held), turn: Default::default() };
+        Self(Arc::new(handle), None)
+    }
+
+    /// A clone whose commands and file calls have the rights of `user`: `NAME|UID[:GROUP|GID]`,
+    /// or `host` for the caller's ids.
+    pub fn as_user(&self, user: &str) -> Self {
+        Self(self.0.clone(), Some(user.into()))
     }
 
     /// The container's name.
@@ -247,7 +249,8 @@ impl Sandbox {
 
     /// The user of this handle's commands and file operations, if not the sandbox's own.
     pub(crate) fn command_user(&self) -> Option<String> {
-        self.settings().command_user.as_deref().map(|user| self.resolve_user(user))
+        let user = self.1.as_deref().or(self.settings().command_user.as_deref());
+        user.map(|user| self.resolve_user(user))
     }
 
     /// A user as the guest understands it.

@@ -37,6 +37,7 @@ pub(crate) use self::host::Host;
 pub(crate) use self::mount::{links_in, real_path};
 pub(crate) use self::resolve::resolve;
 pub use self::value::parse_duration;
+use crate::base::error::{Error, Result};
 use crate::model::foreign::Recogniser;
 use crate::model::identity::Identity;
 use crate::model::instance::Scope;
@@ -109,9 +110,16 @@ pub(crate) struct Settings {
     pub foreign: Option<Recogniser>,
     /// Mount sources to make, if missing, before a container is created or started.
     pub own_folders: Vec<PathBuf>,
+    /// A restriction that cannot be applied. Sandboxes can still be listed, stopped and removed.
+    pub refusal: Option<Error>,
 }
 
 impl Settings {
+    /// Fails if no sandbox may be used or made with these settings.
+    pub fn check_usable(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+
     /// The containers of this task.
     pub fn task_scope(&self) -> Scope<'_> {
         Scope { task: Some(&self.identity.task), ..self.profile_scope(false) }

@@ -44,6 +44,7 @@ pub(super) async fn create(target: &Target<'_>, order: Order<'_>) -> Result<Prog
 /// If the container will not start, it is removed again.
 pub(super) async fn create_completed(target: &Target<'_>, order: Order<'_>) -> Result<Progress> {
     let context = target.context;
+    context.settings.check_usable()?;
     let engine = context.engine.describe().await?;
     engine.architecture.as_deref().map(guest_binary::for_machine).transpose()?;
     check_mounts(context, &order.recipe.spec).await?;

@@ -43,6 +43,7 @@ pub(crate) enum Intent {
 }
 
 pub(crate) async fn open(context: &Context, intent: Intent) -> Result<Opened> {
+    context.settings.check_usable()?;
     let mut opened = reach(context, intent).await?;
     let Opened { container, connection, spec, host_user, .. } = &opened;
     let directory = context.state.task(&container.name);

@@ -16,6 +16,9 @@ pub(crate) const HOST_USER: &str = "host";
 pub(crate) const NO_NETWORK: &str = "none";
 /// The network name that stands for the engine's usual one.
 pub(crate) const DEFAULT_NETWORK: &str = "bridge";
+/// What the guest needs to act for any user, and package managers to install.
+pub(crate) const CAPABILITIES: [&str; 7] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 /// The default of `shm_size`.
 pub(crate) const DEFAULT_SHM_BYTES: u64 = 1 << 30;
 
@@ -181,6 +184,9 @@ pub(crate) struct Extras {
     pub shm_bytes: Option<u64>,
     pub hostname: Option<String>,
     pub privileged: bool,
+    /// Whether the root file system is read-only.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
     /// Upper case, without `CAP_`.
     pub added_capabilities: Vec<String>,
     pub security_options: Vec<String>,

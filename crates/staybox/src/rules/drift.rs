@@ -140,6 +140,7 @@ fn mount_differences(has: &[Mount], asked: &[Mount]) -> Vec<Difference> {
 fn grants_more(has: &Extras, asked: &Extras) -> bool {
     let exceeds = |has: &[String], asked: &[String]| has.iter().any(|it| !asked.contains(it));
     (has.privileged && !asked.privileged)
+        || (asked.read_only && !has.read_only)
         || exceeds(&has.added_capabilities, &asked.added_capabilities)
         || exceeds(&has.devices, &asked.devices)
         || exceeds(&has.published_ports, &asked.published_ports)

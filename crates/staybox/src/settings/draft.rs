@@ -24,4 +24,6 @@ pub(super) struct Terminal {
     pub cwd: Option<String>,
     pub credential_files: Vec<String>,
     pub sandbox_directory: Option<PathBuf>,
+    pub shared_key: Option<String>,
+    pub drops_capabilities: bool,
 }

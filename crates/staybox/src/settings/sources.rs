@@ -59,7 +59,14 @@ impl Sources {
     /// Checks and stores each value in turn, so the last stays.
     pub fn merge(&self, host: &Host) -> Result<Draft> {
         let mut draft = Draft::default();
-        self.entries.iter().try_for_each(|entry| entry.store(&mut draft, host))?;
+        for entry in &self.entries {
+            match entry.store(&mut draft, host) {
+                Err(error) if hermes::only_bars_use(entry.key) => {
+                    draft.settings.refusal = Some(error);
+                }
+                stored => stored?,
+            }
+        }
         Ok(draft)
     }
 

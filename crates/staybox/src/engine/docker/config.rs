@@ -11,11 +11,8 @@ use super::info::Facts;
 use super::{observe, options};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Blueprint;
-use crate::model::spec::{DEFAULT_NETWORK, Limits, Mount};
+use crate::model::spec::{CAPABILITIES, DEFAULT_NETWORK, Limits, Mount};
 
-/// What the guest needs to act for any user, and package managers to install.
-pub(in crate::engine) const CAPABILITIES: [&str; 7] =
-    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 /// The kernel's usual scheduling period, in microseconds.
 pub(super) const CPU_PERIOD: u64 = 100_000;
 
@@ -43,6 +40,9 @@ pub(super) fn container(
     }
     host["Runtime"] = json!(runtime(spec.runtime.as_deref(), facts)?);
     options::apply(spec, facts.podman, &mut host)?;
+    if extras.read_only {
+        options::make_read_only(blueprint.host_mount.is_some(), &mut host)?;
+    }
 
     let published = host["PortBindings"].as_object().into_iter().flatten();
     let exposed: Value = published.map(|(port, _)| (port.clone(), json!({}))).collect();

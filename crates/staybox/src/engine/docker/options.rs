@@ -1,6 +1,7 @@
 //! Options that are written as `docker run` takes them, in the form that the API takes.
 
 use serde_json::{Value, json};
+use staybox_protocol::layout::STATE_DIR;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::model::spec::{DEFAULT_NETWORK, Spec};
@@ -25,6 +26,25 @@ pub(super) fn apply(spec: &Spec, podman: bool, host: &mut Value) -> Result<()> {
         match &mut host["PortBindings"][port] {
             Value::Array(bindings) => bindings.push(binding),
             vacant => *vacant = json!([binding]),
+        }
+    }
+    Ok(())
+}
+
+/// The guest's own files, and the usual places for temporary ones, are then kept in memory.
+pub(super) fn make_read_only(has_mounted_guest: bool, host: &mut Value) -> Result<()> {
+    if !has_mounted_guest {
+        let message = "the guest cannot be copied into a container that is `--read-only`";
+        return Err(Error::new(ErrorKind::Unsupported, message)
+            .with_hint("remove that flag, or use a Linux engine on this machine"));
+    }
+    host["ReadonlyRootfs"] = true.into();
+    for path in [STATE_DIR, "/run", "/tmp", "/var/tmp"] {
+        let mut mounts = host["Mounts"].as_array().into_iter().flatten();
+        let is_mounted = mounts.any(|mount| mount["Target"] == path);
+        if !is_mounted && host["Tmpfs"][path].is_null() {
+            let mode = if path.ends_with("/tmp") { "1777" } else { "755" };
+            host["Tmpfs"][path] = format!("exec,mode={mode}").into();
         }
     }
     Ok(())

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use staybox_monitor::api::{self, Config, Mount, Network, Source, Ulimit};
 
 use crate::base::error::{Error, ErrorKind, Result, printable};
-use crate::engine::docker::config::CAPABILITIES;
 use crate::model::platform;
-use crate::model::spec::{self, DEFAULT_NETWORK, Limits, NO_NETWORK, Spec};
+use crate::model::spec::{self, CAPABILITIES, DEFAULT_NETWORK, Limits, NO_NETWORK, Spec};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Without it the guest would start itself again, to have it. Commands do not inherit it.
@@ -106,6 +105,7 @@ fn refuse_what_needs_a_daemon(spec: &Spec) -> Result<()> {
     ];
     match asked.into_iter().find_map(|(what, value)| Some((what, value?))) {
         Some((what, value)) => Err(unsupported(&format!("{what} {}", printable(value)))),
+        None if extras.read_only => Err(unsupported("a read-only root")),
         None if extras.privileged => Err(unsupported("a privileged container")),
         None => Ok(()),
     }

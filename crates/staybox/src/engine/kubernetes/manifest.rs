@@ -15,7 +15,7 @@ use crate::base::guest_binary::Guest;
 use crate::engine::Blueprint;
 use crate::model::container::Workspace;
 use crate::model::platform::image_name;
-use crate::model::spec::{DEFAULT_NETWORK, Extras, HOST_IMAGE, NO_NETWORK, Spec};
+use crate::model::spec::{CAPABILITIES, DEFAULT_NETWORK, Extras, HOST_IMAGE, NO_NETWORK, Spec};
 use crate::settings::KubernetesSettings;
 
 /// The container in which the guest runs.
@@ -24,8 +24,6 @@ pub(super) const CONTAINER: &str = "sandbox";
 pub(super) const POLICY: &str = "staybox-no-network";
 pub(super) const NETWORK_LABEL: &str = "staybox.network";
 
-const CAPABILITIES: [&str; 7] =
-    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 const SHM: &str = "/dev/shm";
 const DEFAULT_PIDS: u64 = 1024;
 

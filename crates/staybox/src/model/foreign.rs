@@ -19,6 +19,8 @@ pub(crate) const LEFT_BEHIND: &str = "left by Hermes";
 const MARKER: (&str, &str) = ("hermes-agent", "1");
 const PROFILE: &str = "hermes-profile";
 const TASK: &str = "hermes-task-id";
+/// Any other value marks a container that is wired to Hermes's egress proxy.
+const NO_PROXY: (&str, &str) = ("hermes-egress", "off");
 /// Where Hermes mounts its skills, caches and credentials.
 const HERMES_FILES: &str = "/root/.hermes";
 
@@ -47,6 +49,7 @@ impl Recogniser {
         if suffix.is_empty()
             || !suffix.bytes().all(|byte| byte.is_ascii_hexdigit())
             || container.labels.get(MARKER.0)? != MARKER.1
+            || container.labels.get(NO_PROXY.0).is_some_and(|it| it != NO_PROXY.1)
             || mounts.any(|mount| is_in_another_install(mount, self))
         {
             return None;
@@ -70,7 +73,8 @@ pub(crate) fn filter(profile: Option<&str>, task: Option<&str>) -> Filter {
 /// The labels by which the tool finds a container of ours, if the user goes back to it.
 pub(crate) fn labels(identity: &Identity) -> Labels {
     let filter = filter(Some(&identity.profile), Some(&identity.task));
-    filter.pairs().into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    let pairs = filter.pairs().into_iter().chain([NO_PROXY]);
+    pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
 fn is_in_another_install(mount: &Mount, install: &Recogniser) -> bool {

@@ -5,6 +5,7 @@ mod folders;
 mod form;
 mod install;
 mod keys;
+mod names;
 mod volume;
 mod yaml;
 
@@ -15,15 +16,15 @@ use serde_json::Value;
 
 pub(super) use self::form::for_yaml;
 pub(super) use self::install::Install;
-pub(super) use self::keys::{KEYS, PREFIX, decides, require};
+pub(super) use self::keys::{KEYS, PREFIX, decides, only_bars_use, require};
 pub(super) use self::yaml::edit;
 use super::draft::Terminal;
 use super::entry::{Entry, Origin};
-use super::problem::Problem;
+use super::problem::{Problem, invalid};
 use super::table::{self, Key};
 use super::text_file::TextFile;
-use super::{Arguments, Host, Settings, env_file, kind};
-use crate::base::error::Result;
+use super::{Arguments, Host, Settings, env_file, kind, value};
+use crate::base::error::{Error, Result};
 use crate::model::foreign::Recogniser;
 
 /// What one Hermes profile's files say.
@@ -119,15 +120,31 @@ impl Profile {
         folders::mount_task_folders(settings, &sandbox_directory, terminal, &self.host)
             .map_err(|it| it.at("Hermes's sandbox folder"))?;
         let external_skills = self.expanded(&self.config.skills["external_dirs"]);
-        folders::mount_shared(
-            &mut settings.spec.mounts,
-            home,
-            terminal,
-            &external_skills,
-            &self.host,
-        );
+        folders::mount_shared(settings, home, terminal, &external_skills, &self.host);
+        if let Some(key) = &terminal.shared_key {
+            settings.identity.profile = names::shared_profile(key);
+        }
+        settings.refusal = self.proxy_refusal().or(settings.refusal.take());
         settings.foreign = Some(Recogniser { root: root.clone(), sandbox_directory });
         Ok(())
+    }
+
+    /// Only Hermes's own Docker backend can wire a container to its proxy. Without that, the
+    /// sandbox would have an open network, and real keys in place of the proxy's tokens.
+    fn proxy_refusal(&self) -> Option<Error> {
+        let is_off = match self.expanded(&self.config.proxy["enabled"]) {
+            Value::Null => true,
+            Value::String(text) => text.is_empty() || value::boolean(&text) == Ok(false),
+            other => other == false || other == 0,
+        };
+        let file = self.install.config_file();
+        let message = format!(
+            "`proxy.enabled` is set in {}, and staybox cannot use Hermes's egress proxy",
+            file.display()
+        );
+        let hint = "keep Hermes's own `docker` backend; or turn the proxy off, \
+                    and confine the sandbox with `terminal.docker_network: false`";
+        (!is_off).then(|| invalid(message, hint))
     }
 }
 

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use super::volume;
+use crate::model::spec::{CAPABILITIES, DEFAULT_SHM_BYTES};
 use crate::settings::draft::Draft;
 use crate::settings::problem::{Checked, Problem, quoted};
 use crate::settings::{Host, Variable, env_file, kind, mount, table, value};
@@ -37,6 +38,10 @@ static FLAGS: &[(&[&str], Meaning)] = &[
     (&["--publish", "-p"], Item(|it| &mut it.settings.spec.extras.published_ports)),
     (&["--ulimit"], Item(|it| &mut it.settings.spec.extras.ulimits)),
     (&["--privileged"], Switch(|it, on| it.settings.spec.extras.privileged = on)),
+    (&["--read-only"], Switch(|it, on| it.settings.spec.extras.read_only = on)),
+    // A sandbox whose memory is limited has no swap, which is as strict as any value of this.
+    (&["--memory-swap"], Other(|_, _, _| Ok(()))),
+    (&["--cap-drop"], Other(drop_capability)),
     // The guest is the sandbox's init in any case.
     (&["--init"], Switch(|_, _| ())),
     (&["--volume", "-v"], Other(add_volume)),
@@ -69,6 +74,11 @@ pub(super) fn store(draft: &mut Draft, arguments: &[String], host: &Host) -> Che
             Other(apply) => apply(draft, text()?, host),
         };
         apply().map_err(|it| Problem::new(format!("{flag}: {}", it.what), it.hint))?;
+    }
+    let added = &draft.settings.spec.extras.added_capabilities;
+    if draft.terminal.drops_capabilities && added.iter().any(|it| it == "ALL") {
+        let what = "--cap-drop cannot take from `--cap-add ALL`";
+        return Err(Problem::new(what, "add only the capabilities that are needed"));
     }
     mount::check_distinct(&draft.settings.spec.mounts)
 }
@@ -135,6 +145,19 @@ fn add_capability(draft: &mut Draft, name: &str, _: &Host) -> Checked<()> {
     Ok(())
 }
 
+/// A sandbox starts from none, and is given the guest's and those that `--cap-add` names. As in
+/// Docker, adding wins over dropping.
+fn drop_capability(draft: &mut Draft, name: &str, _: &Host) -> Checked<()> {
+    let name = kind::word(name)?.to_ascii_uppercase();
+    let name = name.trim_start_matches("CAP_");
+    if CAPABILITIES.contains(&name) {
+        let what = format!("the guest needs {name} to act for the sandbox's users");
+        return Err(Problem::new(what, "remove it; a `--user` other than root has no capability"));
+    }
+    draft.terminal.drops_capabilities = true;
+    Ok(())
+}
+
 /// Docker's command takes `NAME=ADDRESS` too, but its API does not.
 fn add_host(draft: &mut Draft, text: &str, _: &Host) -> Checked<()> {
     kind::word(text).map(|it| draft.settings.spec.extras.extra_hosts.push(it.replacen('=', ":", 1)))
@@ -145,5 +168,7 @@ fn set_hostname(draft: &mut Draft, name: &str, _: &Host) -> Checked<()> {
 }
 
 fn set_shm_size(draft: &mut Draft, size: &str, _: &Host) -> Checked<()> {
+    // It wins over `docker_shm_size`, and an extra wins only over the default.
+    draft.settings.spec.shm_bytes = Some(DEFAULT_SHM_BYTES);
     kind::limit(size, value::size).map(|size| draft.settings.spec.extras.shm_bytes = size)
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use staybox_protocol::layout::WORKSPACE;
 
+use super::names;
 use crate::model::identity::{label_value, short_hash};
 use crate::model::spec::{Field, Mount};
 use crate::settings::draft::Terminal;
@@ -38,7 +39,7 @@ pub(super) fn mount_task_folders(
         add(mounts, &folder, WORKSPACE, false)?;
     }
     if terminal.keeps_folders {
-        let task = sandbox_directory.join("docker").join(task_path(&settings.identity.task));
+        let task = task_folder(&sandbox_directory.join("docker"), &settings.identity.task);
         for (name, target, wanted) in
             [("home", "/root", true), ("workspace", WORKSPACE, !has_workspace)]
         {
@@ -67,7 +68,14 @@ fn shared_cwd(terminal: &Terminal, host: &Host) -> Option<PathBuf> {
     (folder.is_dir() && !is_inside).then(|| mount::real_path(&folder))
 }
 
-/// Hermes uses the task's name as a path. So do we, unless that would lead out of the sandbox
+/// Versions of Hermes differ over unusual names, so the folder that exists is the one. Only the
+/// later ones can mount a name with a colon.
+fn task_folder(parent: &Path, task: &str) -> PathBuf {
+    let [early, late] = [task_path(task), names::task_folder(task)].map(|it| parent.join(it));
+    if !early.exists() && (task.contains(':') || late.exists()) { late } else { early }
+}
+
+/// Hermes 0.19.0 uses the task's name as a path. So do we, unless that would lead out of the sandbox
 /// folder, to another task's, or into one that a sandbox can plant symlinks in.
 fn task_path(task: &str) -> String {
     let is_plain = |name: &str| !matches!(name, "" | "." | "..") && name.len() <= 255;
@@ -85,9 +93,9 @@ pub(super) fn folder_name(name: &str) -> String {
     format!("{}-{}", label_value(name), short_hash(&[name], 8))
 }
 
-/// Shows the profile's skills, caches and credential files, as far as they exist.
+/// Shows the profile's skills, caches and credential files.
 pub(super) fn mount_shared(
-    mounts: &mut Vec<Mount>,
+    settings: &mut Settings,
     home: &Path,
     terminal: &Terminal,
     external_skills: &Value,
@@ -99,9 +107,13 @@ pub(super) fn mount_shared(
         let is_old_in_use = old.read_dir().is_ok_and(|mut entries| entries.next().is_some());
         folders.push((if is_old_in_use { old } else { home.join(name) }, name.to_owned()));
     }
+    // Hermes makes each when it first needs it, and by then no mount can be added.
+    let is_writable = rustix::fs::access(home, rustix::fs::Access::WRITE_OK).is_ok();
+    folders.retain(|(folder, _)| folder.is_dir() || (is_writable && is_vacant(folder)));
+    let missing = folders.iter().map(|it| mount::real_path(&it.0)).filter(|it| !it.exists());
+    settings.own_folders.extend(missing);
     let external = external_skill_folders(external_skills, home, host).into_iter().enumerate();
     folders.extend(external.map(|(index, folder)| (folder, format!("external_skills/{index}"))));
-    folders.retain(|(folder, _)| folder.is_dir());
 
     let files = terminal.credential_files.iter().filter(|name| !name.starts_with('/'));
     let files = files
@@ -110,9 +122,13 @@ pub(super) fn mount_shared(
     for (source, name) in folders.into_iter().chain(files) {
         // Nobody asked for these, so one that cannot be mounted is left out.
         if let Ok(target) = mount::target(&format!("{SHARED}/{name}")) {
-            let _ = add(mounts, &mount::real_path(&source), &target, true);
+            let _ = add(&mut settings.spec.mounts, &mount::real_path(&source), &target, true);
         }
     }
+}
+
+fn is_vacant(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
 }
 
 fn external_skill_folders(written: &Value, home: &Path, host: &Host) -> Vec<PathBuf> {

@@ -3,6 +3,7 @@
 use super::{extra_args, volume};
 use crate::base::error::Result;
 use crate::model::spec::{DEFAULT_NETWORK, HOST_USER, NO_NETWORK};
+use crate::settings::draft::Draft;
 use crate::settings::kind::Kind::*;
 use crate::settings::problem::{closest, invalid, quoted};
 use crate::settings::table::{Key, key};
@@ -48,6 +49,10 @@ pub(in crate::settings) static KEYS: &[Key] = &[
     key("terminal.container_disk", Megabytes(|it, size| it.settings.spec.extras.disk_bytes = size))
         .default("51200")
         .about("The most disk, in MB, where the engine can limit it."),
+    key("terminal.docker_shm_size", SizeLimit(|it, size| it.settings.spec.shm_bytes = size))
+        .default("1g")
+        .replaces("shm_size")
+        .about("The size of `/dev/shm`. 0 is the engine's own."),
     key("terminal.container_persistent", Boolean(|it, on| it.terminal.keeps_folders = on))
         .default("true")
         .about("Keeps `/root` and `/workspace` in folders on the host."),
@@ -87,9 +92,28 @@ pub(in crate::settings) static KEYS: &[Key] = &[
     .about("Runs commands with the caller's ids."),
     key("terminal.credential_files", List(|it, files| it.terminal.credential_files = files))
         .about("Files in the profile's home to show under `/root/.hermes`."),
+    key(
+        "terminal.docker_shared_container_key",
+        Optional("", |it, key| it.terminal.shared_key = key),
+    )
+    .about("Profiles with the same key share their sandboxes."),
+    key("terminal.docker_snap_compat", Boolean(allow_new_privileges))
+        .default("false")
+        .about("Does without `no-new-privileges`, which Docker from a snap cannot apply."),
     key("terminal.docker_extra_args", DockerArguments(extra_args::store))
         .about("More `docker run` flags."),
 ];
+
+fn allow_new_privileges(draft: &mut Draft, on: bool) {
+    let option = on.then(|| "no-new-privileges=false".to_owned());
+    draft.settings.spec.extras.security_options.extend(option);
+}
+
+/// Whether a value of this key that we refuse may be one that Hermes takes. Its user must still be
+/// able to list, stop and remove what there is.
+pub(in crate::settings) fn only_bars_use(key: &Key) -> bool {
+    matches!(key.kind, DockerArguments(_))
+}
 
 /// Whether Hermes has its own say on this key of ours. `config.toml` then has none, so that
 /// Hermes and staybox ask for the same container.

@@ -21,6 +21,7 @@ const SECTION: &str = "terminal";
 pub(super) struct Config {
     pub terminal: Value,
     pub skills: Value,
+    pub proxy: Value,
 }
 
 impl Config {

@@ -11,6 +11,11 @@ fn terminal(lines: &str) -> World {
     World::new().file(YAML, format!("terminal:\n  {}\n", lines.replace('\n', "\n  ")))
 }
 
+/// The mounts, less those of skills and caches.
+fn task_mounts(world: &World, builder: Builder) -> Vec<String> {
+    world.mounts(builder).into_iter().filter(|it| !it.contains(":/root/.hermes/")).collect()
+}
+
 #[test]
 fn with_no_files_the_defaults_are_those_of_hermes() {
     let world = World::new();
@@ -139,7 +144,7 @@ fn a_name_never_leads_out_of_its_own_folder() {
     let world = terminal("sandbox_dir: ~/boxes");
     let folder = |task: &str| world.settings(hermes().task(task)).own_folders.remove(0);
     let docker = world.home.join("boxes/docker");
-    for same_as_hermes in ["a", "a/b", "home", "é: x"] {
+    for same_as_hermes in ["a", "a/b", "home", "é x"] {
         assert_eq!(folder(same_as_hermes), docker.join(same_as_hermes).join("home"));
     }
     let long = "x".repeat(256);
@@ -158,17 +163,17 @@ fn volumes_and_the_current_folder_take_the_place_of_the_workspace() {
     let volumes = r#"docker_volumes: '["cache:/cache:ro,z", "~/src:/workspace"]'"#;
     let expected = ["cache:/cache:ro", HOME_MOUNT, "~/src:/workspace"];
     let with_cwd = "docker_mount_cwd_to_workspace: yes\ncwd: .";
-    assert_eq!(terminal(&format!("{volumes}\n{with_cwd}")).mounts(hermes()), expected);
+    assert_eq!(task_mounts(&terminal(&format!("{volumes}\n{with_cwd}")), hermes()), expected);
 
     let world = terminal(with_cwd).folder("other").cd("project");
-    assert_eq!(world.mounts(hermes()), [HOME_MOUNT, "~/project:/workspace"]);
+    assert_eq!(task_mounts(&world, hermes()), [HOME_MOUNT, "~/project:/workspace"]);
     let from_plug_in = hermes().configure("terminal.cwd", world.path("other"));
-    assert_eq!(world.mounts(from_plug_in), [HOME_MOUNT, "~/other:/workspace"]);
+    assert_eq!(task_mounts(&world, from_plug_in), [HOME_MOUNT, "~/other:/workspace"]);
     assert_eq!(
-        world.mounts(hermes().configure("terminal.cwd", "/root")),
+        task_mounts(&world, hermes().configure("terminal.cwd", "/root")),
         [HOME_MOUNT, WORKSPACE_MOUNT]
     );
-    assert_eq!(terminal("container_persistent: false").mounts(hermes()), [""; 0]);
+    assert_eq!(task_mounts(&terminal("container_persistent: false"), hermes()), [""; 0]);
 }
 
 #[test]
@@ -187,13 +192,19 @@ fn skills_caches_and_credentials_are_incidental_and_read_only() {
         .folder("shared");
     symlink("../outside", world.path(".hermes/link")).unwrap();
     let expected = [
+        "~/.hermes/cache/audio:/root/.hermes/cache/audio:ro",
+        "~/.hermes/cache/delegation:/root/.hermes/cache/delegation:ro",
+        "~/.hermes/cache/documents:/root/.hermes/cache/documents:ro",
         "~/.hermes/image_cache:/root/.hermes/cache/images:ro",
+        "~/.hermes/cache/screenshots:/root/.hermes/cache/screenshots:ro",
+        "~/.hermes/cache/videos:/root/.hermes/cache/videos:ro",
         "~/.hermes/cache/web:/root/.hermes/cache/web:ro",
         "~/shared:/root/.hermes/external_skills/0:ro",
         "~/.hermes/skills:/root/.hermes/skills:ro",
         "~/.hermes/token.json:/root/.hermes/token.json:ro",
     ];
     assert_eq!(world.mounts(hermes()), expected);
+    assert_eq!(world.settings(hermes()).own_folders.len(), 5);
     assert!(world.settings(hermes()).spec.mounts.iter().all(|mount| mount.incidental));
 }
 
@@ -228,8 +239,44 @@ fn the_other_keys_map_onto_ours() {
 }
 
 #[test]
+fn the_keys_of_later_versions_map_onto_ours() {
+    let keys = "docker_shm_size: 2g\ndocker_snap_compat: true\ndocker_shared_container_key: a/b";
+    let it = terminal(keys).settings(hermes());
+    assert_eq!(it.spec.shm_size(), Some(2 << 30));
+    assert_eq!(it.spec.extras.security_options, ["no-new-privileges=false"]);
+    assert_eq!(it.identity.profile, "a_b-c14cddc033f6");
+    let labels = crate::model::foreign::labels(&it.identity);
+    assert_eq!(
+        [&labels["hermes-profile"], &labels["hermes-egress"]],
+        [&it.identity.profile, "off"]
+    );
+
+    let shm = |lines| terminal(lines).settings(hermes()).spec.shm_size();
+    assert_eq!(shm("docker_shm_size: 0"), None);
+    assert_eq!(shm("docker_shm_size: 2g\ndocker_extra_args: [--shm-size=8m]"), Some(8 << 20));
+    for off in ["proxy:", "proxy: {enabled: false}", "proxy: {enabled: no}", "proxy: {port: 1}"] {
+        assert!(World::new().file(YAML, off).settings(hermes()).check_usable().is_ok(), "{off}");
+    }
+}
+
+#[test]
+fn an_unusual_name_has_the_folder_that_either_version_made() {
+    let folder = |world: &World, task: &str| task_mounts(world, hermes().task(task)).remove(0);
+    let mount = |name: &str| format!("~/.hermes/sandboxes/docker/{name}/home:/root");
+    let world = World::new();
+    assert_eq!(folder(&world, "profile:work"), mount("profile_work-ccca98e57b69"));
+    assert_eq!(folder(&world, "a/b"), mount("a/b"));
+    let world = world
+        .folder(".hermes/sandboxes/docker/profile:work")
+        .folder(".hermes/sandboxes/docker/a_b-c14cddc033f6");
+    assert_eq!(folder(&world, "profile:work"), mount("profile:work"));
+    assert_eq!(folder(&world, "a/b"), mount("a_b-c14cddc033f6"));
+}
+
+#[test]
 fn extra_arguments_are_translated() {
     let arguments = "--gpus=all --net lab -m2g --pids-limit 9 -u 5:6 --shm-size 1g -h box --init \
+        --read-only --memory-swap 4g --cap-drop ALL --cap-drop=net_raw \
         --cap-add cap_sys_ptrace --privileged --device /dev/kvm --dns 192.0.2.1 -p 80:80 \
         --add-host db=192.0.2.2 --tmpfs /t --ulimit nofile=9 --security-opt seccomp=unconfined \
         -e A=b=c --env=USER --env-file ~/e -v data:/a --mount type=bind,src=/b,dst=/b,readonly";
@@ -243,6 +290,7 @@ fn extra_arguments_are_translated() {
         shm_bytes: Some(1 << 30),
         hostname: Some("box".into()),
         privileged: true,
+        read_only: true,
         added_capabilities: one("SYS_PTRACE"),
         security_options: one("seccomp=unconfined"),
         devices: one("/dev/kvm"),
@@ -259,18 +307,26 @@ fn extra_arguments_are_translated() {
         [it.spec.gpus.unwrap(), it.spec.network, it.spec.user.unwrap()],
         ["all", "lab", "5:6"]
     );
-    assert_eq!(world.mounts(hermes()), ["data:/a", "/b:/b:ro", HOME_MOUNT, WORKSPACE_MOUNT]);
+    assert_eq!(task_mounts(&world, hermes()), ["data:/a", "/b:/b:ro", HOME_MOUNT, WORKSPACE_MOUNT]);
     assert!(it.flagged.is_empty());
 }
 
 #[test]
 fn what_cannot_be_applied_is_refused_by_name() {
     for (lines, named) in [
-        ("docker_extra_args: [--read-only]", "`--read-only`"),
+        ("docker_extra_args: [--cap-drop, cap_kill]", "the guest needs KILL"),
+        ("docker_extra_args: [--cap-drop=MKNOD, --cap-add=all]", "`--cap-add ALL`"),
         ("docker_extra_args: [--label=a=hunter2]", "`--label`"),
         ("docker_extra_args: [--init, hunter2]", "item 2"),
         ("docker_extra_args: [--memory]", "--memory: it has no value"),
         ("docker_extra_args: [--mount, 'type=tmpfs,dst=/t']", "`type=tmpfs`"),
+        ("timeout: 1\nproxy: {enabled: true}", "`proxy.enabled`"),
+    ] {
+        let world = World::new().file(YAML, format!("terminal:\n  {lines}\n"));
+        let refusal = world.refused(world.settings(hermes()).check_usable());
+        assert_has(&refusal, &[named, "~/.hermes/config.yaml"]);
+    }
+    for (lines, named) in [
         ("docker_volumes: ['/a:/b:rshared']", "`rshared`"),
         ("container_cpu: many", "`terminal.container_cpu`"),
         ("docker_env: {A: hunter2\ntimeout: 1", "not valid YAML at line"),

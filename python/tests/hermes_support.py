@@ -2,14 +2,16 @@
 
 import json
 import os
-import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
 from support import DEBIAN, STAYBOX, Program, docker, program, run
+
+_BIN = os.environ.get("STAYBOX_TEST_HERMES")
 
 # SIGUSR1 stands for the user's interrupt.
 _SERVER = """
@@ -59,13 +61,19 @@ class Install:
         self.env = {**os.environ, "HERMES_HOME": str(self.home), "HOME": str(root)}
         del self.env["STAYBOX_IMAGE"]
 
+    def configure(self, section: str, **keys: Any) -> None:
+        file = self.home / "config.yaml"
+        config = yaml.safe_load(file.read_text())
+        file.write_text(json.dumps({**config, section: {**config.get(section, {}), **keys}}))
+
     def plugin(self, verb: str) -> None:
-        hermes = str(Path(sys.executable).with_name("hermes"))
-        run(hermes, "plugins", verb, "staybox", env=self.env)
+        run(f"{_BIN}/hermes", "plugins", verb, "staybox", env=self.env)
 
     @contextmanager
     def start(self, before: str = "", **options: Any) -> Iterator[Hermes]:
-        with program(before + _SERVER, env=self.env, cwd=self.home, **options) as python:
+        with program(
+            before + _SERVER, python=f"{_BIN}/python", env=self.env, cwd=self.home, **options
+        ) as python:
             yield Hermes(python.process)
 
     def staybox(self, command: str, *arguments: str) -> str:

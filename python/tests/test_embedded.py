@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 from hermes_support import Install
-from support import eventually, program, run
+from support import BUSYBOX, eventually, program, run
 
 import staybox
 
-BUSYBOX = "localhost/staybox-test:busybox"
 IMAGES = Path(__file__).parents[2] / "scripts/rigs/images"
 
 
@@ -81,7 +80,10 @@ def test_hermes_runs_on_it(tmp_path):
         install.plugin("enable")
         try:
             with install.start() as hermes:
-                hermes.sh("echo kept > /tmp/note; sleep 600 >/dev/null 2>&1 & echo $! > /tmp/pid")
+                hermes.call(
+                    "terminal", command="echo $$ >/tmp/pid; exec sleep 600", background=True
+                )
+                hermes.sh("echo kept >/tmp/note; until test -s /tmp/pid; do sleep 0.05; done")
                 hermes.exit()
             with install.start() as hermes:
                 assert hermes.sh("kill -0 $(cat /tmp/pid) && cat /tmp/note") == "kept"

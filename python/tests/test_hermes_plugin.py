@@ -140,25 +140,3 @@ def test_it_stands_back_from_a_hermes_that_it_does_not_fit(install, change, reas
         said = hermes.process.stderr.read()
     assert "does not fit this version of Hermes" in said
     assert reason in said
-
-
-# Hermes 0.19.0 has no hook for backends, so this stands in for that of later versions.
-HOOK = """
-import types, hermes_cli.plugins
-module = types.SimpleNamespace(TerminalEnvironmentProvider=object)
-sys.modules["agent.terminal_env_provider"] = module
-providers = []
-hermes_cli.plugins.PluginContext.register_terminal_environment_provider = providers.append
-"""
-USE_PROVIDER = """
-[provider] = providers
-config = {"container_memory": 512, "unknown": 1}
-backend = provider.create_environment(cwd="/etc", timeout=60, container_config=config, novel=True)
-say([provider.name, provider.is_available(), backend.execute("pwd")])
-"""
-
-
-def test_it_registers_with_a_hook_for_backends(install):
-    with install.start(HOOK) as hermes:
-        hermes.tell(USE_PROVIDER)
-        assert hermes.hear() == ["staybox", True, {"output": "/etc\n", "returncode": 0}]

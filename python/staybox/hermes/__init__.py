@@ -19,31 +19,34 @@ class _MisfitError(Exception):
 
 def register(ctx: Any) -> None:
     """Hermes calls this as it starts."""
-    has_hook = hasattr(ctx, "register_terminal_environment_provider")
-    advice = ""
     try:
-        if has_hook:
+        if hasattr(ctx, "register_terminal_environment_provider"):
             from ._provider import Provider
 
             ctx.register_terminal_environment_provider(Provider())
-            advice = " Set terminal.backend to staybox to use it."
-        _replace_docker_backend()
+        else:
+            _replace_docker_backend()
     except (ImportError, _MisfitError) as reason:
         message = (
             f"The staybox plug-in does not fit this version of Hermes ({reason}), "
-            f"so Hermes's own Docker backend stays in place.{advice}"
+            f"so Hermes's own Docker backend stays in place."
         )
         _log.warning("%s", message)
         # Hermes sends its log to a file, where nobody would see this.
-        if logging.getLogger().handlers and not advice:
+        if logging.getLogger().handlers:
             print(message, file=sys.stderr)
 
 
 def _replace_docker_backend() -> None:
+    """For 0.19.0, which has no interface for backends."""
     from ._environment import KEYS, DockerEnvironment
 
     terminal_tool: Any = importlib.import_module("tools.terminal_tool")
-    for name in ("_DockerEnvironment", "_maybe_reap_docker_orphans"):
+    for name in (
+        "_DockerEnvironment",
+        "_maybe_reap_docker_orphans",
+        "_rewrite_compound_background",
+    ):
         if not hasattr(terminal_tool, name):
             raise _MisfitError(f"tools.terminal_tool has no {name}")
     stock = terminal_tool._DockerEnvironment

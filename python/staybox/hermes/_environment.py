@@ -8,16 +8,16 @@ import time
 import uuid
 from typing import Any
 
+from hermes_cli.config import load_config
 from hermes_cli.profiles import get_active_profile_name
 from tools.credential_files import get_credential_file_mounts
 from tools.env_passthrough import get_all_passthrough
 from tools.environments.base import BaseEnvironment, touch_activity_if_due
-from tools.environments.local import _HERMES_PROVIDER_ENV_BLOCKLIST, _is_hermes_internal_secret
 from tools.interrupt import is_interrupted
-from tools.terminal_tool import _rewrite_compound_background, _transform_sudo_command
 from tools.tool_output_limits import get_max_bytes
 
-from .. import Child, ClosedError, Error, Output, Sandbox, WaitTimeoutError
+from .. import Child, ClosedError, Error, InvalidInputError, Output, Sandbox, WaitTimeoutError
+from ._private import is_own_secret, rewrite_background
 
 # Each argument of Hermes's backend, with its key under `terminal:` and Hermes's fallback for it.
 KEYS: dict[str, tuple[str, Any]] = {
@@ -36,6 +36,9 @@ KEYS: dict[str, tuple[str, Any]] = {
     "network": ("docker_network", True),
     "extra_args": ("docker_extra_args", []),
     "persist_across_processes": ("docker_persist_across_processes", True),
+    "shm_size": ("docker_shm_size", "1g"),
+    "shared_container_key": ("docker_shared_container_key", ""),
+    "snap_compat": ("docker_snap_compat", False),
 }
 
 _DEFAULT_TIMEOUT = 180
@@ -58,8 +61,10 @@ class DockerEnvironment(BaseEnvironment):
     """Hermes goes by this name to guard the folders that it shares with the container."""
 
     cwd: str
+    _session_scoped = False
 
     def __init__(self, *, cwd: str = "/root", task_id: str = "default", **arguments: Any) -> None:
+        refuse_proxy()
         timeout = arguments.get("timeout") or _DEFAULT_TIMEOUT
         super().__init__(cwd="/root" if cwd == "~" else cwd, timeout=timeout)
         self._persistent = arguments.get("persistent_filesystem") is not False
@@ -83,10 +88,11 @@ class DockerEnvironment(BaseEnvironment):
         stdin_data: str | None = None,
         rewrite_compound_background: bool = True,
         bounded_capture: bool = False,
+        **_: Any,
     ) -> dict[str, Any]:
-        command, password = _transform_sudo_command(command)
+        command, password = self._prepare_command(command)
         if rewrite_compound_background:
-            command = _rewrite_compound_background(command)
+            command = rewrite_background(command)
         start, timeout = cwd or self.cwd, timeout or self.timeout
         try:
             self._log_in()
@@ -105,13 +111,16 @@ class DockerEnvironment(BaseEnvironment):
         except Error as error:
             # Hermes answers an exception by running the command again.
             return {"output": f"staybox: {error}", "returncode": _FAILED}
-        # A poll of a background process must not undo a `cd` that was made meanwhile.
-        if out.cwd and (cwd or out.cwd != start) and not (was_interrupted or out.timed_out):
-            self.cwd = out.cwd
         if was_interrupted:
             return {"output": f"{out.stdout}\n[Command interrupted]", "returncode": _INTERRUPTED}
         note = f"\n[Command timed out after {timeout}s]" if out.timed_out else ""
-        return {"output": out.stdout + note, "returncode": out.exit_code}
+        result = {"output": out.stdout + note, "returncode": out.exit_code}
+        if out.cwd and not out.timed_out:
+            result.update(cwd=out.cwd, cwd_observed=True)
+            # A poll of a background process must not undo a `cd` that was made meanwhile.
+            if cwd or out.cwd != start:
+                self.cwd = out.cwd
+        return result
 
     def _log_in(self) -> None:
         """Sets the session up, once for each container."""
@@ -131,6 +140,16 @@ class DockerEnvironment(BaseEnvironment):
 
     def __del__(self) -> None:
         """Dropping the handle closes it, without the wait that `cleanup` would make here."""
+
+
+def refuse_proxy() -> None:
+    """The library reads this from Hermes's file too, but a running Hermes has other sources."""
+    if (load_config().get("proxy") or {}).get("enabled"):
+        raise InvalidInputError(
+            "`proxy.enabled` is set, and staybox cannot use Hermes's egress proxy\n"
+            "hint: keep Hermes's own `docker` backend; or turn the proxy off, "
+            "and confine the sandbox with `terminal.docker_network: false`"
+        )
 
 
 def _attend(child: Child) -> tuple[Output, bool]:
@@ -166,8 +185,7 @@ def _configuration(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _passed_through() -> list[str]:
     """The variables that skills ask for, less Hermes's own secrets."""
-    wanted = set(get_all_passthrough()) - set(_HERMES_PROVIDER_ENV_BLOCKLIST)
-    return sorted(name for name in wanted if not _is_hermes_internal_secret(name))
+    return sorted(name for name in get_all_passthrough() if not is_own_secret(name))
 
 
 def _display_limit() -> int:

@@ -9,7 +9,7 @@ import math
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any, Literal, overload
 
 import anyio
@@ -19,16 +19,20 @@ from inspect_ai.util import (
     SandboxEnvironment,
     SandboxEnvironmentConfigType,
     SandboxEnvironmentLimits,
+    SandboxTimeoutError,
     SandboxUnavailableError,
     sandboxenv,
 )
 from pydantic import BaseModel, ConfigDict
 
 from . import AsyncSandbox, Error, InvalidInputError, IoError, TimedOutError
+from ._inspect_config import builds, open_sandbox
+from ._sample import Sample
 
 __all__ = ["StayboxConfig", "StayboxSandboxEnvironment"]
 
 _CANNOT_LAUNCH = 126
+_COMPOSE_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"]
 
 
 class StayboxConfig(BaseModel):
@@ -46,11 +50,17 @@ class StayboxConfig(BaseModel):
 
 @sandboxenv(name="staybox")
 class StayboxSandboxEnvironment(SandboxEnvironment):
-    """Its configuration is an image's name or a `StayboxConfig`."""
+    """Its configuration is a Dockerfile, a Compose file, an image's name or a `StayboxConfig`."""
 
     def __init__(self, sandbox: AsyncSandbox) -> None:
         super().__init__()
         self.sandbox = sandbox
+        self._sample, self._stack = Sample(sandbox), AsyncExitStack()
+        self._env: dict[str, str] = {}
+
+    @classmethod
+    def config_files(cls) -> list[str]:
+        return [*_COMPOSE_FILES, "Dockerfile"]
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> BaseModel:
@@ -67,9 +77,11 @@ class StayboxSandboxEnvironment(SandboxEnvironment):
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        given = config.model_dump() if isinstance(config, BaseModel) else {"image": config}
-        settings: dict[str, Any] = {"task": task_name, **given, "ephemeral": True}
-        return {"default": cls(await AsyncSandbox(**settings))}
+        async with AsyncExitStack() as stack:
+            sandbox, env = await open_sandbox(task_name, config, metadata, stack)
+            environment = cls(sandbox)
+            environment._env, environment._stack = env, stack.pop_all()
+        return {"default": environment}
 
     @classmethod
     async def sample_cleanup(
@@ -81,7 +93,16 @@ class StayboxSandboxEnvironment(SandboxEnvironment):
     ) -> None:
         with anyio.CancelScope(shield=True):
             for environment in environments.values():
-                await environment.as_type(cls).sandbox.close()
+                ours = environment.as_type(cls)
+                async with ours._stack:
+                    await ours.sandbox.close()
+
+    @classmethod
+    async def task_cleanup(
+        cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
+    ) -> None:
+        # A later evaluation in this process must see what has been edited since.
+        builds.clear()
 
     async def exec(
         self,
@@ -96,13 +117,12 @@ class StayboxSandboxEnvironment(SandboxEnvironment):
     ) -> ExecResult[str]:
         """A command runs at most once, so `timeout_retry` has no effect."""
         try:
-            with _availability():
-                out = await self.sandbox.run(
+            with _availability(), self._sample.use(user) as sandbox:
+                out = await sandbox.run(
                     cmd,
                     stdin=input,
                     cwd=cwd,
-                    env=env,
-                    user=user,
+                    env={**self._env, **(env or {})},
                     timeout=timeout or math.inf,
                     output_limit=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
                 )
@@ -110,7 +130,8 @@ class StayboxSandboxEnvironment(SandboxEnvironment):
             # No such user or directory, say, which the model that asked should hear of.
             return ExecResult(False, _CANNOT_LAUNCH, "", f"{error}\n")
         if out.timed_out:
-            raise TimeoutError(f"{shlex.join(cmd)[:200]} timed out after {timeout} s")
+            message = f"{shlex.join(cmd)[:200]} timed out after {timeout} s"
+            raise SandboxTimeoutError(message, out.stdout + out.stderr or None, reason="command")
         if out.stdout_dropped or out.stderr_dropped:
             limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR
             raise OutputLimitExceededError(limit, out.stdout + out.stderr)
@@ -118,20 +139,28 @@ class StayboxSandboxEnvironment(SandboxEnvironment):
             raise PermissionError(out.stderr.strip())
         return ExecResult(out.exit_code == 0, out.exit_code, out.stdout, out.stderr)
 
-    async def write_file(self, file: str, contents: str | bytes) -> None:
-        with _availability():
-            await self.sandbox.write_file(file, contents)
+    async def write_file(
+        self, file: str, contents: str | bytes, *, user: str | None = None
+    ) -> None:
+        with _availability(), self._sample.use(user) as sandbox:
+            await sandbox.write_file(file, contents)
 
     @overload
-    async def read_file(self, file: str, text: Literal[True] = True) -> str: ...
+    async def read_file(
+        self, file: str, text: Literal[True] = True, *, user: str | None = None
+    ) -> str: ...
 
     @overload
-    async def read_file(self, file: str, text: Literal[False]) -> bytes: ...
+    async def read_file(
+        self, file: str, text: Literal[False], *, user: str | None = None
+    ) -> bytes: ...
 
-    async def read_file(self, file: str, text: bool = True) -> str | bytes:
+    async def read_file(
+        self, file: str, text: bool = True, *, user: str | None = None
+    ) -> str | bytes:
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        with _availability():
-            async with await self.sandbox.open_file(file, length=limit + 1) as reader:
+        with _availability(), self._sample.use(user) as sandbox:
+            async with await sandbox.open_file(file, length=limit + 1) as reader:
                 content = b"".join([chunk async for chunk in reader])
         if len(content) > limit:
             raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
@@ -148,7 +177,9 @@ def _availability() -> Iterator[None]:
     """Tells a failure of the sandbox from one of the call."""
     try:
         yield
-    except (IoError, InvalidInputError, TimedOutError):
+    except (IoError, InvalidInputError):
         raise
+    except TimedOutError as error:
+        raise SandboxTimeoutError(str(error), reason="no_response") from error
     except Error as error:
         raise SandboxUnavailableError(str(error)) from error

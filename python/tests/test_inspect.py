@@ -1,10 +1,11 @@
 """Whole Inspect tasks, with its mock model."""
 
 import pytest
-from inspect_ai.util import OutputLimitExceededError, SandboxUnavailableError
+from inspect_ai.util import OutputLimitExceededError, SandboxTimeoutError, SandboxUnavailableError
 from inspect_ai.util._sandbox.limits import override_max_exec_output_size
 from support import NONROOT, docker, program
 
+import staybox
 from staybox.inspect_ai import StayboxSandboxEnvironment
 
 # It imports nothing of ours, so Inspect has to find the sandbox by its entry point.
@@ -46,23 +47,36 @@ TASK = """
 """
 
 
-def test_each_sample_has_a_sandbox_that_goes_with_it(owner, tmp_path):
+def test_each_sample_has_a_sandbox_that_goes_with_it(engine, tmp_path):
     with program(TASK, NONROOT, str(tmp_path)) as python:
         failure = python.hear()
         assert failure is None, failure
         scores, answers = zip(*python.hear(), strict=True)
-        assert not docker("ps", "-aq", "--filter", f"label=staybox.owner={owner}")
+        assert not staybox.Manager().list()
     assert scores == ("C", "C")
     assert all("eth0" not in answer.split() for answer in answers)
     assert len({answer.split()[-1] for answer in answers}) == 2
 
 
-async def test_failures_are_told_apart():
+async def test_failures_are_told_apart(engine):
     [sandbox] = (await StayboxSandboxEnvironment.sample_init("failures", None, {})).values()
     assert (await sandbox.exec(["sh", "-c", "/etc/passwd"])).returncode == 126
     assert "/missing" in (await sandbox.exec(["true"], cwd="/missing")).stderr
     with override_max_exec_output_size(10), pytest.raises(OutputLimitExceededError):
         await sandbox.exec(["seq", "100"])
+    with pytest.raises(SandboxTimeoutError) as timeout:
+        await sandbox.exec(["sleep", "600"], timeout=1)
+    assert timeout.value.reason == "command"
     await sandbox.sandbox.close()
     with pytest.raises(SandboxUnavailableError):
         await sandbox.exec(["true"])
+
+
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
+async def test_a_sample_does_not_go_on_in_an_empty_sandbox(engine):
+    [sandbox] = (await StayboxSandboxEnvironment.sample_init("lost", None, {})).values()
+    docker("rm", "--force", sandbox.sandbox.id)
+    for _ in range(2):
+        with pytest.raises(SandboxUnavailableError):
+            await sandbox.exec(["true"])
+    await sandbox.sandbox.close()

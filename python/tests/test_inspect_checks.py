@@ -10,7 +10,7 @@ from staybox.inspect_ai import StayboxSandboxEnvironment
 
 
 @pytest.fixture(scope="module")
-def sandbox_env(owner):
+def sandbox_env(engine):
     environments = asyncio.run(StayboxSandboxEnvironment.sample_init("checks", NONROOT, {}))
     yield environments["default"]
     asyncio.run(StayboxSandboxEnvironment.sample_cleanup("checks", NONROOT, environments, False))

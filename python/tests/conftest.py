@@ -9,9 +9,20 @@ from support import DEBIAN, docker
 
 import staybox
 
+# Nothing may leave the machine.
+os.environ.update(
+    HARBOR_TELEMETRY="0",
+    HF_DATASETS_OFFLINE="1",
+    HF_HUB_OFFLINE="1",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    MSWEA_SILENT_STARTUP="1",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+)
+
 # What third parties' suites must come to. A skip, or a check that is not collected, fails the run.
 EXPECTED = {
-    "test_inspect_checks.py": {"passed": 44},
+    "test_inspect_checks.py": {"passed": 2 * 50},
+    "test_pydantic_ai_suite.py": {"passed": 2 * 48},
     "test_deepagents_suite.py": {"passed": 79, "xfailed": 7},
 }
 
@@ -33,6 +44,23 @@ def owner(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
         docker("rm", "--force", "--volumes", *containers, check=False)
     if volumes := docker("volume", "ls", "-q", "--filter", label).split():
         docker("volume", "rm", *volumes)
+    built = f"label=staybox.test={name}"
+    if images := set(docker("images", "-q", "--filter", built).split()):
+        docker("rmi", "--force", *images, check=False)
+
+
+@pytest.fixture(scope="module", params=["docker", "embedded"])
+def engine(request: pytest.FixtureRequest, owner: str) -> Iterator[str]:
+    """Runs the module's tests on each engine in turn."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "embedded":
+            patch.setenv("STAYBOX_ENGINE", os.environ["STAYBOX_TEST_EMBEDDED"])
+        # The frameworks keep their own files here.
+        for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"):
+            patch.setenv(name, f"{os.environ['STAYBOX_HOME']}/{name}")
+        yield request.param
+        for left in staybox.Manager().list():
+            staybox.Manager(left.task).remove(force=True, purge=True)
 
 
 @pytest.fixture(scope="module")

@@ -1,21 +1,25 @@
 """Helpers for the tests."""
 
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+
+import staybox
 
 T = TypeVar("T")
 
 DEBIAN = "localhost/staybox-test:debian"
 NONROOT = "localhost/staybox-test:nonroot"
-STAYBOX = str(Path(sys.executable).with_name("staybox"))
+BUSYBOX = "localhost/staybox-test:busybox"
+STAYBOX = shutil.which("staybox") or "staybox"
 PATIENCE = 90
 
 
@@ -63,6 +67,33 @@ class Tree:
         eventually(lambda: self.count(container) == 0)
 
 
+class Sleeper:
+    """A command that runs until it is killed, and that the host can see on any local engine."""
+
+    def __init__(self) -> None:
+        self.command = f"sleep 9{uuid.uuid4().int % 10**8}"
+
+    def is_running(self) -> bool:
+        wanted = self.command.replace(" ", "\0").encode() + b"\0"
+        for file in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                if file.read_bytes() == wanted:
+                    return True
+        return False
+
+    def kill_its_framework(self, framework: subprocess.Popen[Any]) -> None:
+        """Kills it in mid-command, and waits until none of the owner's sandboxes runs."""
+        eventually(lambda: self.is_running() or framework.poll() is not None)
+        assert framework.poll() is None, "it ended too soon"
+        assert running()
+        framework.kill()
+        eventually(lambda: not self.is_running() and not running())
+
+
+def running() -> list[staybox.Status]:
+    return [it for it in staybox.Manager().list() if it.state == "running"]
+
+
 class Program:
     """Another Python process, which says things as lines of JSON."""
 
@@ -94,8 +125,10 @@ def hear(): return json.loads(sys.stdin.readline() or "null")
 
 
 @contextmanager
-def program(source: str, *arguments: str, **options: Any) -> Iterator[Program]:
-    argv = [sys.executable, "-c", _PRELUDE + textwrap.dedent(source), *arguments]
+def program(
+    source: str, *arguments: str, python: str = sys.executable, **options: Any
+) -> Iterator[Program]:
+    argv = [python, "-c", _PRELUDE + textwrap.dedent(source), *arguments]
     pipe = subprocess.PIPE
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True, **options) as process:
         try:

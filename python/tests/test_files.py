@@ -113,3 +113,13 @@ def test_a_file_gets_the_mode_that_is_given_and_else_keeps_its_own(box: staybox.
     with pytest.raises(staybox.InvalidInputError, match="0o7777"):
         box.write_file("bin/tool", "lost", mode=0o100644)
     assert (box.read_text("bin/tool"), box.stat("bin/tool").mode) == ("newer", 0o600)
+
+
+def test_a_call_can_have_another_users_rights(box):
+    agent = box.as_user("agent")
+    box.write_file("/tmp/roots", "private", mode=0o600)
+    with pytest.raises(PermissionError):
+        agent.read_text("/tmp/roots")
+    agent.write_file("/tmp/agents", "")
+    assert (box.stat("/tmp/agents").uid, agent.run("id -un").stdout) == (1000, "agent\n")
+    assert agent.as_user(None).read_text("/tmp/roots") == "private"

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import embedded
+import frameworks
 import latency
 import network
 import report
@@ -35,9 +36,12 @@ GROUPS = {
         scale.stopped,
         embedded.embedded_start,
         embedded.embedded_many,
+        frameworks.frameworks,
         latency.kubernetes,
     )
 }
+#: They have engines of their own.
+APART = ("frameworks", "kubernetes")
 
 
 def empty_the_engine() -> None:
@@ -53,8 +57,8 @@ def main(saved: Path, names: list[str]) -> None:
             f"error: no such group: {', '.join(unknown)}\nhint: choose from {', '.join(GROUPS)}"
         )
     kept = json.loads(saved.read_text()) if saved.exists() else {}
-    for name in names or [name for name in GROUPS if name != "kubernetes"]:
-        if name != "kubernetes":
+    for name in names or [name for name in GROUPS if name not in APART]:
+        if name not in APART:
             empty_the_engine()
             kept["machine"] = report.machine()
         rows = GROUPS[name]()

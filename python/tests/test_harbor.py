@@ -15,6 +15,7 @@ import staybox
 pytestmark = pytest.mark.usefixtures("engine")
 
 OURS = "staybox.harbor:StayboxEnvironment"
+SOLUTION = "#!/bin/sh\necho $(cat /workspace/word) $WORD | tee answer >/logs/artifacts/a\n"
 VERIFIER = """#!/bin/sh
 [ "$(cat /app/answer)" = "built given" ] && reward=1 || reward=0
 echo $reward >/logs/verifier/reward.txt
@@ -30,7 +31,7 @@ def task(owner, tmp_path):
             f"FROM {BUSYBOX}\nLABEL staybox.test={owner}\nWORKDIR /app\nCOPY word /workspace/\n"
         ),
         "environment/word": "built",
-        "solution/solve.sh": "#!/bin/sh\necho $(cat /w*/word) $WORD | tee answer >/logs/artifacts/a\n",
+        "solution/solve.sh": SOLUTION,
         "tests/test.sh": VERIFIER,
     }
     for name, text in files.items():

@@ -39,8 +39,8 @@ def exists(container: str) -> bool:
     return bool(docker("ps", "-aq", "--filter", f"id={container}"))
 
 
-def eventually(condition: Callable[[], T]) -> T:
-    deadline = time.monotonic() + PATIENCE
+def eventually(condition: Callable[[], T], patience: float = PATIENCE) -> T:
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came to hold"
         time.sleep(0.05)
@@ -83,7 +83,8 @@ class Sleeper:
 
     def kill_its_framework(self, framework: subprocess.Popen[Any]) -> None:
         """Kills it in mid-command, and waits until none of the owner's sandboxes runs."""
-        eventually(lambda: self.is_running() or framework.poll() is not None)
+        # Most of this wait is for the framework's imports.
+        eventually(lambda: self.is_running() or framework.poll() is not None, 3 * PATIENCE)
         assert framework.poll() is None, "it ended too soon"
         assert running()
         framework.kill()

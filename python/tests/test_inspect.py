@@ -47,7 +47,7 @@ TASK = """
 """
 
 
-def test_each_sample_has_a_sandbox_that_goes_with_it(engine, tmp_path):
+def test_each_sample_has_a_sandbox_that_goes_with_it( tmp_path):
     with program(TASK, NONROOT, str(tmp_path)) as python:
         failure = python.hear()
         assert failure is None, failure
@@ -58,7 +58,7 @@ def test_each_sample_has_a_sandbox_that_goes_with_it(engine, tmp_path):
     assert len({answer.split()[-1] for answer in answers}) == 2
 
 
-async def test_failures_are_told_apart(engine):
+async def test_failures_are_told_apart():
     [sandbox] = (await StayboxSandboxEnvironment.sample_init("failures", None, {})).values()
     assert (await sandbox.exec(["sh", "-c", "/etc/passwd"])).returncode == 126
     assert "/missing" in (await sandbox.exec(["true"], cwd="/missing")).stderr
@@ -72,8 +72,7 @@ async def test_failures_are_told_apart(engine):
         await sandbox.exec(["true"])
 
 
-@pytest.mark.parametrize("engine", ["docker"], indirect=True)
-async def test_a_sample_does_not_go_on_in_an_empty_sandbox(engine):
+async def test_a_sample_does_not_go_on_in_an_empty_sandbox():
     [sandbox] = (await StayboxSandboxEnvironment.sample_init("lost", None, {})).values()
     docker("rm", "--force", sandbox.sandbox.id)
     for _ in range(2):

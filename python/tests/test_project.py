@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 from mcp import Client, StdioServerParameters
 from support import DEBIAN, docker
-from test_mcp import BINARY, call, find
+from test_mcp import call, find
 
 import staybox
 
@@ -52,7 +52,8 @@ class User:
             "STAYBOX_OWNER": f"test-{uuid.uuid4().hex[:12]}",
             "STAYBOX_ENGINE": os.environ["STAYBOX_ENGINE"],
         }
-        self.staybox = shutil.copy(shutil.which(BINARY) or BINARY, home / "staybox")
+        # The package's own command needs an interpreter, which may be closed to that user.
+        self.staybox = shutil.copy(os.environ["STAYBOX_TEST_NATIVE"], home / "staybox")
         if self.uid == 0:
             self.uid = PLAIN_UID
             group = os.stat(self.env["STAYBOX_ENGINE"].removeprefix("unix://")).st_gid

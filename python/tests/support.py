@@ -39,11 +39,11 @@ def exists(container: str) -> bool:
     return bool(docker("ps", "-aq", "--filter", f"id={container}"))
 
 
-def eventually(condition: Callable[[], T], patience: float = PATIENCE) -> T:
+def eventually(condition: Callable[[], T], patience: float = PATIENCE, pause: float = 0.05) -> T:
     deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came to hold"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -84,7 +84,7 @@ class Sleeper:
     def kill_its_framework(self, framework: subprocess.Popen[Any]) -> None:
         """Kills it in mid-command, and waits until none of the owner's sandboxes runs."""
         # Most of this wait is for the framework's imports.
-        eventually(lambda: self.is_running() or framework.poll() is not None, 3 * PATIENCE)
+        eventually(lambda: self.is_running() or framework.poll() is not None, 3 * PATIENCE, 0.5)
         assert framework.poll() is None, "it ended too soon"
         assert running()
         framework.kill()

@@ -47,7 +47,7 @@ TASK = """
 """
 
 
-def test_each_sample_has_a_sandbox_that_goes_with_it( tmp_path):
+def test_each_sample_has_a_sandbox_that_goes_with_it(tmp_path):
     with program(TASK, NONROOT, str(tmp_path)) as python:
         failure = python.hear()
         assert failure is None, failure

@@ -51,7 +51,9 @@ Run = Callable[[Path, bool, str], float]
 def _time(folder: Path, engine: str, program: str, *arguments: str) -> float:
     argv = [f"{os.environ['BENCH_FRAMEWORKS']}/bin/{program}", *arguments]
     quiet = {"HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-    env = {**os.environ, **quiet, "HOME": str(folder), "STAYBOX_ENGINE": engine}
+    # They keep files in the home, which must be neither the user's nor in the build context.
+    home = str(Path(os.environ["STAYBOX_HOME"]).parent)
+    env = {**os.environ, **quiet, "HOME": home, "STAYBOX_ENGINE": engine}
     return timed(
         lambda: subprocess.run(argv, cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
     )

@@ -94,7 +94,10 @@ class StayboxEnvironment(BaseEnvironment):
 
     def _settings(self) -> dict[str, Any]:
         given = dict(self.options.model_extra or {}) if self.options else {}
-        if refused := given.keys() & {"image", "from", "from_", "env"}:
+        the_tasks = {"image", "from", "from_", "env"}
+        if not self._network_is_public:
+            the_tasks |= {"allow", "secrets"}
+        if refused := given.keys() & the_tasks:
             raise InvalidInputError(
                 f"`{min(refused)}` is for the task to say\nhint: set it in its task.toml"
             )

@@ -113,11 +113,14 @@ async def test_a_task_gets_what_it_asks_for(tmp_path):
         await ours.stop(delete=True)
 
 
-def test_what_cannot_be_honoured_is_refused(tmp_path):
+async def test_what_cannot_be_honoured_is_refused(tmp_path):
     config = {"docker_image": BUSYBOX}
     listed = NetworkPolicy(network_mode="allowlist", allowed_hosts=["example.test"])
     with pytest.raises(ValueError, match="allowlist"):
         environment(tmp_path, config, network_policy=listed)
+    closed = NetworkPolicy(network_mode="no-network")
+    with pytest.raises(ValueError, match="`allow` is for the task"):
+        await environment(tmp_path, config, network_policy=closed, allow="a.test").start(False)
     (tmp_path / "environment/docker-compose.yaml").write_text("services: {}")
     with pytest.raises(ValueError, match=r"docker-compose\.yaml"):
         environment(tmp_path, config)

@@ -49,7 +49,7 @@ impl Drop for Counted<'_> {
 }
 
 pub struct Tracker {
-    /// Everyone who has been greeted.
+    /// Everyone who has been greeted, but for the gateway.
     pub connections: Count,
     /// Those of them who have not yet said why they came.
     pub strangers: Count,
@@ -110,7 +110,7 @@ impl Tracker {
         (!self.is_stopping()).then(|| Presence {
             tracker: self,
             role: None,
-            _connection: self.connections.enter(),
+            connection: Some(self.connections.enter()),
             counted_as: vec![self.strangers.enter()],
         })
     }
@@ -174,7 +174,7 @@ impl Tracker {
 pub struct Presence<'a> {
     tracker: &'a Tracker,
     role: Option<Role>,
-    _connection: Counted<'a>,
+    connection: Option<Counted<'a>>,
     counted_as: Vec<Counted<'a>>,
 }
 
@@ -182,9 +182,11 @@ impl Presence<'_> {
     pub fn identify(&mut self, role: Role) -> Client {
         let tracker = self.tracker;
         self.role = Some(role);
-        tracker.had_client.update(|had| had || role != Role::Observer);
+        let is_counted = matches!(role, Role::User(_) | Role::Owner);
+        tracker.had_client.update(|had| had || is_counted);
+        self.connection.take_if(|_| role == Role::Gateway);
         self.counted_as = match role {
-            Role::Observer => Vec::new(),
+            Role::Observer | Role::Gateway => Vec::new(),
             Role::User(policy) => {
                 tracker.policy.set(policy);
                 vec![tracker.clients.enter()]
@@ -194,7 +196,7 @@ impl Presence<'_> {
                 vec![tracker.clients.enter(), tracker.owners.enter()]
             }
         };
-        Client { is_counted: role != Role::Observer, commands: Count::default() }
+        Client { is_counted, commands: Count::default() }
     }
 }
 

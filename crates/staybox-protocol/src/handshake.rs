@@ -11,7 +11,9 @@ use crate::frame::{Frame, WireError, read_frame, write_frame};
 use crate::message::{IdlePolicy, decode, encode};
 
 /// The protocol version that this build speaks.
-pub const VERSION: u16 = 2;
+pub const VERSION: u16 = 3;
+/// The first version that knows [`Role::Gateway`].
+pub const KNOWS_GATEWAYS: u16 = 3;
 
 /// The guest's greeting. Unlike other messages, a hello may gain fields at its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +42,8 @@ pub enum Role {
     User(IdlePolicy),
     /// It owns an ephemeral sandbox, whose guest exits when this connection ends.
     Owner,
+    /// It carries the sandbox's network, and does not keep the guest up.
+    Gateway,
 }
 
 /// Sends a hello.

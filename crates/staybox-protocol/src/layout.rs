@@ -13,6 +13,10 @@ pub const HOST_MOUNT: &str = "/.staybox/host";
 pub const MOUNTED_GUEST_NAME: &str = "guest";
 /// The socket in [`HOST_MOUNT`] from which the guest fetches the link's listening descriptor.
 pub const HANDOFF_NAME: &str = "handoff.sock";
+/// The socket in [`HOST_MOUNT`] through which the guest sends sockets to its gateway.
+pub const GATEWAY_HANDOFF_NAME: &str = "gateway.sock";
+/// The image's certificate authorities, and the gateway's. No snapshot holds `/dev`.
+pub const CERTIFICATES: &str = "/dev/staybox-certificates.pem";
 /// Sessions and job logs. It lasts through sleep, and goes with the container.
 pub const STATE_DIR: &str = "/.staybox/state";
 /// Where the bridge reaches the guest. `/dev` is a fresh, root-owned tmpfs on every start.
@@ -74,6 +78,8 @@ pub struct ServeArgs {
     pub login: bool,
     /// Whether idleness alone must not stop it, as its runtime drops its files at a stop.
     pub stays_awake: bool,
+    /// Whether its network is a gateway, which the start script then waits for.
+    pub awaits_gateway: bool,
 }
 
 impl ServeArgs {
@@ -100,6 +106,7 @@ impl ServeArgs {
             ("--sudo", self.sudo),
             ("--login", self.login),
             ("--stays-awake", self.stays_awake),
+            ("--awaits-gateway", self.awaits_gateway),
         ];
         args.extend(switches.iter().filter(|(_, on)| *on).map(|(name, _)| (*name).to_owned()));
         args
@@ -127,6 +134,7 @@ impl ServeArgs {
                 ("--last-job", n) => parsed.last_job_id = n.parse().unwrap_or(0),
                 ("--login", _) => parsed.login = true,
                 ("--stays-awake", _) => parsed.stays_awake = true,
+                ("--awaits-gateway", _) => parsed.awaits_gateway = true,
                 _ => {}
             }
         }

@@ -26,7 +26,9 @@ pub mod tree;
 pub use connection::MAX_STREAMS;
 pub use flow::{CHUNK, Closed};
 pub use frame::{Frame, MAX_PAYLOAD, WireError, read_frame, write_frame};
-pub use handshake::{GuestHello, HostHello, Role, VERSION, read_hello, write_hello};
+pub use handshake::{
+    GuestHello, HostHello, KNOWS_GATEWAYS, Role, VERSION, read_hello, write_hello,
+};
 pub use message::*;
 pub use mux::{Acceptor, Opener, Prober, guest_end, host_end};
 pub use relay::{Incoming, relay};

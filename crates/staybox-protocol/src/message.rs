@@ -3,12 +3,14 @@
 mod caller;
 mod command;
 mod file;
+mod gateway;
 mod job;
 mod status;
 
 pub use caller::*;
 pub use command::*;
 pub use file::*;
+pub use gateway::*;
 pub use job::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,8 @@ pub enum Request {
     Connect(u16),
     /// Any other request, done as this caller would have it. Since version 2.
     For(Caller, Box<Request>),
+    /// Serves the sandbox's gateway. Since version 3.
+    Gateway(GatewayRequest),
 }
 
 /// The condition of a [`Request::Stop`].
@@ -75,6 +79,8 @@ pub enum Reply {
     File(FileReply),
     /// The working directory in which a command leaves its session. It precedes [`Reply::Exited`].
     Directory(Vec<u8>),
+    /// Where the connection of a [`GatewayRequest::Accept`] was meant to go.
+    Destination(Endpoint),
 }
 
 /// What the host tells a running command. It overtakes stdin that the command has not read.

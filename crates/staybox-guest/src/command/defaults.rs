@@ -1,5 +1,6 @@
 //! The user, the directory and the variables that a command gets unless it asks for others.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::lchown;
@@ -29,6 +30,8 @@ pub struct Defaults {
     image_sets_home: bool,
     /// The image's variables, as the engine gave them to the guest, and ours where it has none.
     image: Environment,
+    /// Where its proxy and certificates are, and what stands for each secret.
+    pub from_gateway: RefCell<Vec<(Vec<u8>, Vec<u8>)>>,
 }
 
 impl Defaults {
@@ -47,7 +50,8 @@ impl Defaults {
             path => path.map(PathBuf::from),
         };
         let workdir = workdir.unwrap_or_else(|| WORKSPACE.into());
-        Self { workdir, user: args.user.clone(), image_sets_home: args.image_sets_home, image }
+        let (user, image_sets_home) = (args.user.clone(), args.image_sets_home);
+        Self { workdir, user, image_sets_home, image, from_gateway: RefCell::default() }
     }
 
     /// Has commands look for programs here first, unless they look here anyway.
@@ -136,6 +140,7 @@ impl Defaults {
         account::add(&accounts, &mut user, caller.account.as_ref().map(|it| &*it.name), &home);
 
         let mut env = self.image.clone();
+        env.extend(self.from_gateway.borrow().iter().cloned());
         env.insert("HOME".into(), home.into());
         env.extend(["USER", "LOGNAME"].map(|name| (name.into(), user.name.clone().into())));
         if command.terminal.is_some() {

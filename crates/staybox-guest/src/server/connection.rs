@@ -102,7 +102,9 @@ async fn answer(
     request: Result<Request, WireError>,
     stream: Stream,
 ) {
-    let _request = guest.activity.requests.enter();
+    // A gateway's requests last as long as it does, and are no burst to tidy up after.
+    let is_lasting = matches!(request, Ok(Request::Gateway(_)));
+    let _request = (!is_lasting).then(|| guest.activity.requests.enter());
     let sender = stream.sender.clone();
     let outcome = match request {
         Ok(request) => dispatch(guest, &client, request, stream).await,
@@ -152,5 +154,9 @@ async fn dispatch(
         }
         Request::Connect(number) => port::serve(number, stream).await,
         Request::Job(request) => jobs::serve(&guest.jobs, &caller, request, stream).await,
+        Request::Gateway(request) => {
+            let served = guest.gateway.serve(&launcher.defaults, request, stream).await;
+            served.map_err(|it| failure("cannot serve the gateway", it))
+        }
     }
 }

@@ -9,6 +9,7 @@ use crate::activity::Tracker;
 use crate::command::{Defaults, Launcher, Logins};
 use crate::lifetime::hosts::Hosts;
 use crate::process::{Census, Helpers};
+use crate::services::gateway::Gateway;
 use crate::services::jobs::Jobs;
 use crate::sys::cgroup::Counter;
 use crate::sys::descriptors::Reserve;
@@ -24,6 +25,7 @@ pub struct Guest {
     /// Absent if the file is the host's.
     pub hosts: Option<Hosts>,
     pub link: Link,
+    pub gateway: Gateway,
     pub reserve: Reserve,
 }
 
@@ -53,6 +55,7 @@ impl Guest {
             jobs: Jobs::new(launcher, activity),
             hosts: args.owns_hosts.then(Hosts::restore),
             link: Link::default(),
+            gateway: Gateway::default(),
             reserve: Reserve::new(),
         })
     }

@@ -37,7 +37,7 @@ pub fn run(args: &ServeArgs, bridge: UnixListener, placeholder: Option<Process>)
         if let Some(listener) = sudo_socket {
             spawn_local(sudo::listen(guest.launcher, socket::register(listener)?));
         }
-        start::run_script(args, &guest.jobs).await;
+        start::run_script(args, &guest.jobs, &guest.gateway).await;
         // Most starts have no host waiting at the handoff socket.
         spawn_local(connection::fetch_link(guest));
         spawn_local(connection::listen(guest, socket::register(bridge)?));

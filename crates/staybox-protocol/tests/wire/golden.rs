@@ -32,6 +32,7 @@ fn frames_and_hellos() {
     pin(HostHello { version: 1, role: Role::Observer }, b"\x01\0");
     pin(HostHello { version: 1, role: Role::User(POLICY) }, b"\x01\x01\xac\x02\x07");
     pin(HostHello { version: 1, role: Role::Owner }, b"\x01\x02");
+    pin(HostHello { version: 3, role: Role::Gateway }, b"\x03\x03");
 }
 
 #[test]
@@ -175,4 +176,21 @@ fn files() {
         b"\x08\x01\x01\x01n\x02\x01t\x01\x02\x03\x04\x01\x05",
     );
     pin([FileKind::Directory, FileKind::Special], b"\x01\x03");
+}
+
+#[test]
+fn gateway_messages() {
+    let endpoint = ([127, 0, 0, 53], 53);
+    let (variables, resolver) = (vec![(b"A".to_vec(), b"b".to_vec())], b"r".to_vec());
+    pin(Request::Gateway(GatewayRequest::Claim), b"\x09\0");
+    pin(
+        GatewayRequest::Configure { variables, resolver, authority: Vec::new() },
+        b"\x01\x01\x01A\x01b\x01r\0",
+    );
+    pin(
+        GatewayRequest::Bind { endpoint, datagrams: true, hand_over: false },
+        b"\x02\x7f\0\0\x35\x35\x01\0",
+    );
+    pin(GatewayRequest::Accept, b"\x03");
+    pin(Reply::Destination(endpoint), b"\x0a\x7f\0\0\x35\x35");
 }

@@ -25,7 +25,7 @@ const NAME_SERVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(198, 18, 0, 2)
 pub const MADE_UP_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(198, 19, 0, 0), 16);
 
 /// The one port that is taken from the sandbox. IANA reserves it, so no service uses it.
-const PORT: u16 = 49151;
+pub const PORT: u16 = 49151;
 const BACKLOG: i32 = 4096;
 /// The kernel forgets the redirect of a half-closed connection that is silent for a minute.
 const KEEPALIVE: Duration = Duration::from_secs(25);
@@ -58,6 +58,11 @@ impl Capture {
         [self.connections.into(), self.queries.into(), self.netfilter]
     }
 
+    /// Closes its sockets, for the guest to bind others there. What it gives is only to be held.
+    pub fn vacate(self) -> OwnedFd {
+        self.netfilter
+    }
+
     /// The capture that [`Self::into_fds`] took apart.
     pub fn from_fds([connections, queries, netfilter]: [OwnedFd; Self::FDS]) -> Self {
         Self { connections: connections.into(), queries: queries.into(), netfilter }
@@ -70,12 +75,16 @@ fn bind() -> io::Result<(TcpListener, UdpSocket)> {
     connections.set_nonblocking(true)?;
     queries.set_nonblocking(true)?;
     listen(&connections, BACKLOG)?;
-    // Each accepted socket inherits these.
-    sockopt::set_tcp_nodelay(&connections, true)?;
-    sockopt::set_socket_keepalive(&connections, true)?;
-    sockopt::set_tcp_keepidle(&connections, KEEPALIVE)?;
-    sockopt::set_tcp_keepintvl(&connections, KEEPALIVE)?;
+    tune(&connections)?;
     Ok((connections, queries))
+}
+
+/// Sets what each accepted socket inherits.
+pub fn tune(listener: &TcpListener) -> io::Result<()> {
+    sockopt::set_tcp_nodelay(listener, true)?;
+    sockopt::set_socket_keepalive(listener, true)?;
+    sockopt::set_tcp_keepidle(listener, KEEPALIVE)?;
+    Ok(sockopt::set_tcp_keepintvl(listener, KEEPALIVE)?)
 }
 
 fn failed(what: &str) -> impl Fn(io::Error) -> io::Error {

@@ -51,6 +51,20 @@ pub enum Host {
     Address(Ipv4Addr),
 }
 
+impl Host {
+    /// The host in a URL or a header, if it is one that can be reached.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().map(Self::Address).ok().or_else(|| HostName::new(text).map(Self::Name))
+    }
+}
+
+/// One port of a server.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Target {
+    pub host: Host,
+    pub port: u16,
+}
+
 impl fmt::Display for Host {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -3,34 +3,50 @@
 //! This crate is an implementation detail of `staybox`: its interface may change in any release.
 //!
 //! It runs on the host. The sandbox's lookups are answered with made-up addresses, so when a
-//! connection arrives, its destination tells which name was meant. The [`Policy`] judges that name
+//! connection arrives, its destination tells which name was meant. The `Policy` judges that name
 //! and the addresses that it really has, and only then does the host connect.
 //!
-//! [`Gateway`] does all that for any source of queries and byte streams. `Capture` is the source
-//! for a network namespace of our own, and `spawn` joins the two. A capture confines nothing: the
-//! missing device does, so a sandbox that got round its capture would only lose its network.
+//! Lookups and connections come from a `Capture` in a network namespace of our own, which `spawn`
+//! serves, or from sockets that the guest lends, which a `Service` does. Neither confines anything:
+//! the missing device does, so a sandbox that got round them would only lose its network.
 
-#[cfg(target_os = "linux")]
-mod capture;
-mod dial;
-mod dns;
-mod error;
-mod gateway;
+#![cfg_attr(not(all(feature = "serve", target_os = "linux")), allow(dead_code))]
+
 mod host;
-mod names;
+mod log;
 mod policy;
-mod proxy;
 mod public;
-mod relay;
-mod resolver;
-#[cfg(target_os = "linux")]
-mod serve;
+mod rule;
 
-#[cfg(target_os = "linux")]
-pub use capture::{Capture, RESOLV_CONF};
-pub use error::Error;
-pub use gateway::Gateway;
 pub use host::HostName;
-pub use policy::{Hosts, Policy, Rule};
-#[cfg(target_os = "linux")]
-pub use serve::spawn;
+pub use log::{Outcome, Record};
+pub use policy::Policy;
+pub use rule::{BadRule, Hosts, Rule, Rules, Secret};
+
+std::cfg_select! {
+    all(feature = "serve", target_os = "linux") => {
+        mod capture;
+        mod carry;
+        mod dial;
+        mod dns;
+        mod error;
+        mod gateway;
+        mod guest;
+        mod http;
+        mod names;
+        mod opening;
+        mod proxy;
+        mod relay;
+        mod resolver;
+        mod secrets;
+        mod serve;
+        mod service;
+        mod socket;
+        mod tls;
+
+        pub use capture::{Capture, RESOLV_CONF};
+        pub use serve::spawn;
+        pub use service::{Service, Way};
+    }
+    _ => {}
+}

@@ -1,48 +1,39 @@
 //! What a sandbox may reach. Pure.
 
 use std::net::IpAddr;
-use std::ops::RangeInclusive;
 
-use ipnet::IpNet;
-
-use crate::host::{Host, HostName};
+use crate::host::{Host, HostName, Target};
 use crate::public::{is_public, may_be_public};
+use crate::rule::{BadRule, HTTP_PORT, HTTPS_PORT, Hosts, Rule, Rules, Secret};
 
-/// The servers that a rule is about.
-#[derive(Clone, Debug)]
-pub enum Hosts {
-    /// Every public address, by any name or none.
-    Public,
-    /// This name, wherever it leads.
-    Name(HostName),
-    /// The names below this one, where they lead to a public address.
-    Subdomains(HostName),
-    /// These addresses, by no name or by one that another rule lets the sandbox look up.
-    Range(IpNet),
-}
-
-/// Allows some ports of some servers.
-#[derive(Clone, Debug)]
-pub struct Rule {
-    /// The servers.
-    pub hosts: Hosts,
-    /// Their ports.
-    pub ports: RangeInclusive<u16>,
-}
+/// A rule with more ports than this is taken to mean the usual ones, where each needs a socket.
+const FEW_PORTS: usize = 16;
+const USUAL_PORTS: [u16; 3] = [22, HTTP_PORT, HTTPS_PORT];
 
 /// Allows what any of its rules does, and nothing else.
 #[derive(Clone, Debug)]
-pub struct Policy(Vec<Rule>);
+pub struct Policy {
+    rules: Vec<Rule>,
+    pub(crate) secrets: Vec<Secret>,
+}
 
 impl Policy {
     /// The policy with these rules.
     pub fn new(rules: Vec<Rule>) -> Self {
-        Self(rules)
+        Self { rules, secrets: Vec::new() }
+    }
+
+    /// The policy that a user wrote. A secret's servers are allowed.
+    pub fn parse(Rules { allow, secrets }: &Rules) -> Result<Self, BadRule> {
+        let allowed = allow.iter().map(|it| Rule::parse(it)).collect::<Result<Vec<_>, _>>()?;
+        let secrets = secrets.iter().map(|it| Secret::parse(it)).collect::<Result<Vec<_>, _>>()?;
+        let rules = allowed.into_iter().chain(secrets.iter().map(|it| it.rules.clone()));
+        Ok(Self { rules: rules.flatten().collect(), secrets })
     }
 
     /// Every port of every public address.
     pub fn public() -> Self {
-        Self(vec![Rule { hosts: Hosts::Public, ports: 1..=u16::MAX }])
+        Self::new(vec![Rule { hosts: Hosts::Public, ports: 1..=u16::MAX }])
     }
 
     /// Whether the name may be looked up, which tells it to the name's owner.
@@ -78,8 +69,54 @@ impl Policy {
         })
     }
 
+    /// Whether the sandbox could go to all of these addresses by any name, so that the one which it
+    /// gives the server does not matter.
+    pub(crate) fn allows_any_name(&self, target: &Target, addresses: &[IpAddr]) -> bool {
+        let covers = |address: Option<IpAddr>| {
+            self.hosts(Some(target.port)).any(|hosts| match hosts {
+                Hosts::Public => address.is_none_or(is_public),
+                Hosts::Range(range) => address.is_some_and(|it| range.contains(&it.to_canonical())),
+                Hosts::Name(_) | Hosts::Subdomains(_) => false,
+            })
+        };
+        if addresses.is_empty() {
+            covers(None)
+        } else {
+            addresses.iter().all(|&it| covers(Some(it)))
+        }
+    }
+
+    /// Whether a rule for this port has the name, wherever that may lead.
+    pub(crate) fn has_name(&self, name: &HostName, port: Option<u16>) -> bool {
+        self.rules_for(name).any(|rule| port.is_none_or(|port| rule.ports.contains(&port)))
+    }
+
+    /// The ports at which to expect a connection to this name.
+    pub(crate) fn likely_ports(&self, name: &HostName) -> Vec<u16> {
+        let of_rule = |Rule { ports, .. }: &Rule| match ports.len() {
+            ..=FEW_PORTS => ports.clone().collect(),
+            _ => Vec::from_iter(USUAL_PORTS.into_iter().filter(|port| ports.contains(port))),
+        };
+        let ranges = self.rules.iter().filter(|rule| matches!(rule.hosts, Hosts::Range(_)));
+        self.rules_for(name).chain(ranges).flat_map(of_rule).collect()
+    }
+
+    /// The secrets that this server gets.
+    pub(crate) fn secrets_for(&self, target: &Target) -> impl Iterator<Item = &Secret> {
+        let Target { host, port } = target;
+        let covers = move |rule: &Rule| {
+            rule.ports.contains(port) && matches!(host, Host::Name(name) if rule.names(name))
+        };
+        self.secrets.iter().filter(move |secret| secret.rules.iter().any(covers))
+    }
+
+    fn rules_for(&self, name: &HostName) -> impl Iterator<Item = &Rule> {
+        let is_public = |rule: &Rule| rule.hosts == Hosts::Public && !name.is_host_alias();
+        self.rules.iter().filter(move |rule| is_public(rule) || rule.names(name))
+    }
+
     fn hosts(&self, port: Option<u16>) -> impl Iterator<Item = &Hosts> {
-        let rules = self.0.iter();
+        let rules = self.rules.iter();
         rules
             .filter(move |rule| port.is_none_or(|port| rule.ports.contains(&port)))
             .map(|rule| &rule.hosts)
@@ -170,6 +207,33 @@ mod tests {
             on_443([Hosts::Public, Hosts::Subdomains(name("internal")), range("0.0.0.0/0")]);
         assert!(!by_name(&broad, alias, "127.0.0.1") && !by_address(&broad, "127.0.0.1"));
         assert!(by_name(&on_443([Hosts::Name(name(alias))]), alias, "127.0.0.1"));
+    }
+
+    fn written(allow: &[&str], secrets: &[&str]) -> Policy {
+        let [allow, secrets] = [allow, secrets].map(|it| it.iter().map(|&it| it.into()).collect());
+        Policy::parse(&Rules { allow, secrets }).unwrap()
+    }
+
+    #[test]
+    fn a_secret_is_for_its_hosts_and_ports_alone() {
+        let policy = written(&["@public"], &["A@a.test", "B@*.a.test:8443"]);
+        let of = |host, port| {
+            let target = Target { host: Host::Name(name(host)), port };
+            Vec::from_iter(policy.secrets_for(&target).map(|it| it.name.clone())).concat()
+        };
+        assert_eq!([of("a.test", 443), of("x.a.test", 8443)], ["A", "B"]);
+        assert_eq!([of("a.test", 8443), of("x.a.test", 443), of("xa.test", 443)], ["", "", ""]);
+        assert!(by_name(&written(&[], &["A@a.test"]), "a.test", PUBLIC));
+    }
+
+    #[test]
+    fn a_name_matters_unless_the_address_is_open_anyway() {
+        let target = Target { host: Host::Name(name("a.test")), port: 443 };
+        let is_open = |rule, address: &str| {
+            written(&["a.test", rule], &[]).allows_any_name(&target, &[address.parse().unwrap()])
+        };
+        assert!(is_open("@public", PUBLIC) && is_open("10.0.0.0/8", "10.1.2.3"));
+        assert!(!is_open("@public", "10.1.2.3") && !is_open("@public:22", PUBLIC));
     }
 
     #[test]

@@ -5,11 +5,10 @@ use std::net::IpAddr;
 
 use hyper::body::Incoming;
 use hyper::header::{HeaderMap, HeaderValue, PROXY_AUTHORIZATION};
-use hyper::service::service_fn;
-use hyper::{Method, Request, Response, Uri, Version, client, server};
+use hyper::{Method, Request, Response, Uri, Version, client};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
@@ -17,10 +16,8 @@ use tokio::time::timeout;
 use crate::dial::{DEADLINE, dial};
 use crate::host::{Host, HostName};
 use crate::resolver::Resolver;
+use crate::rule::HTTP_PORT;
 
-/// Proxies commonly refuse a tunnel to this port, and want each request instead.
-pub const HTTP_PORT: u16 = 80;
-pub const HTTPS_PORT: u16 = 443;
 const MAX_HEAD: usize = 32 << 10;
 const MAX_HEADERS: usize = 100;
 const HOP_BY_HOP: [&str; 6] = [
@@ -65,23 +62,8 @@ impl Proxy {
         }
     }
 
-    /// Puts each of the client's requests to the proxy, addressed to this server and no other.
-    pub async fn forward(
-        &self,
-        client: impl AsyncRead + AsyncWrite + Unpin,
-        resolver: &Resolver,
-    ) -> io::Result<()> {
-        server::conn::http1::Builder::new()
-            .half_close(true)
-            .auto_date_header(false)
-            .title_case_headers(true)
-            .max_buf_size(MAX_HEAD)
-            .serve_connection(TokioIo::new(client), service_fn(|it| self.ask(it, resolver)))
-            .await
-            .map_err(io::Error::other)
-    }
-
-    async fn ask(
+    /// Puts a request to the proxy, addressed to this server and no other.
+    pub async fn ask(
         &self,
         mut request: Request<Incoming>,
         resolver: &Resolver,

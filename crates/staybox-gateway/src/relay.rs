@@ -63,7 +63,10 @@ impl Relay {
             };
             match read.transpose().map_err(Broken::Reading)? {
                 Some(0) => return to.shutdown().await.map_err(Broken::Writing),
-                Some(_) => to.write_all(&buffer).await.map_err(Broken::Writing)?,
+                Some(_) => {
+                    to.write_all(&buffer).await.map_err(Broken::Writing)?;
+                    to.flush().await.map_err(Broken::Writing)?;
+                }
                 None => (buffer, loan) = (Vec::with_capacity(SMALL), None),
             }
             if loan.is_none()

@@ -1,5 +1,6 @@
-//! Feeds a gateway with what a capture catches.
+//! Feeds a gateway with the lookups and connections that arrive at a sandbox's sockets.
 
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,20 +8,23 @@ use std::{io, thread};
 
 use rustix::net::sockopt::ip_original_dst;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
-use tokio::runtime;
-use tokio::sync::Semaphore;
+use tokio::net::{TcpListener, UdpSocket};
+use tokio::runtime::{self, Runtime};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 
 use crate::capture::{Capture, MADE_UP_RANGE};
+use crate::carry;
 use crate::dns::MAX_QUERY;
 use crate::error::Error;
 use crate::gateway::Gateway;
+use crate::host::HostName;
 use crate::policy::Policy;
+use crate::socket::{Client, Socket};
 
 const MAX_CONNECTIONS: u64 = 2048;
-const MAX_QUERIES: usize = 256;
+pub const MAX_QUERIES: usize = 256;
 /// Left for the rest of the process, for lookups, and for turning a connection away.
 const SPARE_DESCRIPTORS: u64 = 128;
 /// The pause when the kernel is out of descriptors or memory.
@@ -31,60 +35,71 @@ const RETRY: Duration = Duration::from_millis(50);
 /// Call it in the host's network namespace. It raises the process's limit on open files.
 pub fn spawn(capture: Capture, policy: Policy) -> io::Result<()> {
     let Capture { connections, queries, netfilter } = capture;
-    let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+    let runtime = runtime()?;
     let (connections, queries) = {
         let _context = runtime.enter();
         (TcpListener::from_std(connections)?, UdpSocket::from_std(queries)?)
     };
-    let limit = connection_limit();
+    let places = places();
     thread::Builder::new().name("gateway".into()).spawn(move || {
         let _held = netfilter;
-        let gateway = Rc::new(Gateway::new(policy, MADE_UP_RANGE));
+        let gateway = Gateway::new(policy, MADE_UP_RANGE);
         let tasks = LocalSet::new();
-        tasks.spawn_local(answer_queries(gateway.clone(), queries));
-        tasks.block_on(&runtime, accept_connections(gateway, connections, limit));
+        tasks.spawn_local(answer_queries(gateway.clone(), queries, async |_: &_, _| {}));
+        tasks.block_on(&runtime, async {
+            loop {
+                let (destination, client) = accept(&connections, &places).await;
+                let gateway = gateway.clone();
+                spawn_local(async move { connect(&gateway, destination, client).await });
+            }
+        });
     })?;
     Ok(())
 }
 
-fn connection_limit() -> usize {
+pub fn runtime() -> io::Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_io().enable_time().build()
+}
+
+/// One for each connection that a sandbox may have.
+pub fn places() -> Arc<Semaphore> {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    MAX_CONNECTIONS.min(descriptors.saturating_sub(SPARE_DESCRIPTORS) / 2) as usize
+    let limit = MAX_CONNECTIONS.min(descriptors.saturating_sub(SPARE_DESCRIPTORS) / 2);
+    Arc::new(Semaphore::new(limit as usize))
 }
 
-async fn accept_connections(gateway: Rc<Gateway>, listener: TcpListener, limit: usize) {
-    let places = Arc::new(Semaphore::new(limit));
+/// The next connection for which there is a place, and where it was meant to go. Cancel safe.
+pub async fn accept(listener: &TcpListener, places: &Arc<Semaphore>) -> (SocketAddrV4, Client) {
     loop {
-        let Ok((mut client, _)) = listener.accept().await else {
+        let Ok((stream, _)) = listener.accept().await else {
             sleep(RETRY).await;
             continue;
         };
-        let Ok(place) = places.clone().try_acquire_owned() else {
-            reset(client);
-            continue;
-        };
-        let gateway = gateway.clone();
-        spawn_local(async move {
-            if carry(&gateway, &mut client).await.is_err() {
-                reset(client);
-            }
-            drop(place);
-        });
+        let destination = ip_original_dst(&stream).map(SocketAddr::V4).or(stream.local_addr());
+        let place: Option<OwnedSemaphorePermit> = places.clone().try_acquire_owned().ok();
+        let has_place = place.is_some();
+        let client = Socket::new(stream, place);
+        if let (Ok(SocketAddr::V4(destination)), true) = (destination, has_place) {
+            return (destination, Box::new(client));
+        }
     }
 }
 
-async fn carry(gateway: &Gateway, client: &mut TcpStream) -> Result<(), Error> {
-    let destination = ip_original_dst(&*client).map_err(io::Error::from)?;
-    gateway.carry(destination, client).await
+/// Carries a connection, if the policy allows it.
+pub async fn connect(gateway: &Rc<Gateway>, destination: SocketAddrV4, client: Client) -> Result<(), Error> {
+    let route = gateway.route(gateway.target(destination).ok_or(Error::NoSuchHost)?).await?;
+    let server = gateway.open(&route).await?;
+    carry::carry(gateway, &route, server, client).await
 }
 
-fn reset(client: TcpStream) {
-    let _ = client.set_zero_linger();
-}
-
-async fn answer_queries(gateway: Rc<Gateway>, socket: UdpSocket) {
+/// `expect` is as for [`Gateway::answer`].
+pub async fn answer_queries(
+    gateway: Rc<Gateway>,
+    socket: UdpSocket,
+    expect: impl AsyncFnOnce(&HostName, Ipv4Addr) + Clone + 'static,
+) {
     let (socket, places) = (Rc::new(socket), Arc::new(Semaphore::new(MAX_QUERIES)));
     while let Ok(place) = places.clone().acquire_owned().await {
         let mut message = [0; MAX_QUERY];
@@ -92,9 +107,9 @@ async fn answer_queries(gateway: Rc<Gateway>, socket: UdpSocket) {
             sleep(RETRY).await;
             continue;
         };
-        let (gateway, socket) = (gateway.clone(), socket.clone());
+        let (gateway, socket, expect) = (gateway.clone(), socket.clone(), expect.clone());
         spawn_local(async move {
-            if let Some(reply) = gateway.answer(&message[..length]).await {
+            if let Some(reply) = gateway.answer(&message[..length], expect).await {
                 let _ = socket.send_to(&reply, client).await;
             }
             drop(place);

@@ -3,6 +3,7 @@
 use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, PermissionDenied};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream, UdpSocket};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -185,5 +186,28 @@ fn an_idle_gateway_sleeps_with_no_timer() {
                 thread::sleep(Duration::from_millis(20));
             }
         });
+    });
+}
+
+#[test]
+fn only_a_name_that_a_rule_covers_reaches_the_hosts_name_server() {
+    on_a_host(&[], || {
+        replace("/etc/nsswitch.conf", "hosts: dns\n");
+        replace("/etc/resolv.conf", "nameserver 127.0.0.1\n");
+        let (server, (heard, asked)) = (UdpSocket::bind("127.0.0.1:53").unwrap(), mpsc::channel());
+        thread::spawn(move || {
+            let mut query = [0; 512];
+            while let Ok((length, client)) = server.recv_from(&mut query) {
+                heard.send(String::from_utf8_lossy(&query[..length]).into_owned()).unwrap();
+                // It becomes the reply that there is no such name.
+                query[2..4].copy_from_slice(&[0x81, 0x83]);
+                server.send_to(&query[..length], client).unwrap();
+            }
+        });
+        in_a_sandbox(Policy::new(Rule::parse("*.covered.test").unwrap()), || {
+            assert_eq!([resolve("refused.test"), resolve("a.covered.test")], [None; 2]);
+        });
+        let asked = Vec::from_iter(asked.try_iter());
+        assert!(!asked.is_empty() && asked.iter().all(|it| it.contains("covered")), "{asked:?}");
     });
 }

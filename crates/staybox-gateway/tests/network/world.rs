@@ -62,7 +62,7 @@ fn shell(script: &str) {
     assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success(), "{script}");
 }
 
-fn replace(path: &str, text: &str) {
+pub fn replace(path: &str, text: &str) {
     // Nothing can be mounted on a file that has been deleted, so these go with the tmpfs.
     let file = tempfile::NamedTempFile::new_in("/dev/shm").unwrap().keep().unwrap().1;
     fs::write(&file, text).unwrap();

@@ -89,7 +89,17 @@ const GUEST: Program = Program { name: "guest", parts: &["staybox-protocol"], ow
 const MONITOR: Program = Program {
     name: "monitor",
     parts: &["staybox-protocol", "staybox-gateway"],
-    own_crates: &["monitor", "staybox-monitor", "staybox-gateway", "hyper", "hyper-util", "http"],
+    own_crates: &[
+        "monitor",
+        "staybox-monitor",
+        "staybox-gateway",
+        "hyper",
+        "hyper-util",
+        "http",
+        "rustls",
+        "rcgen",
+        "time",
+    ],
 };
 
 impl Program {
@@ -127,6 +137,7 @@ impl Program {
             .env("CARGO_BUILD_BUILD_DIR", &target_dir)
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
             .env_remove("RUSTC_WORKSPACE_WRAPPER")
+            .envs(target.c_compiler()?)
             .status()?;
         if !status.success() {
             return Err(format!(
@@ -229,6 +240,15 @@ impl Target {
     fn is_installed(&self) -> Result<bool> {
         let libraries = print(&["target-libdir", "--target", &self.triple])?;
         Ok(libraries.exists())
+    }
+
+    /// The variable that names a compiler for the C in the monitor's TLS, unless the user has. That
+    /// needs nothing of a C library, so the machine's own serves for musl too.
+    fn c_compiler(&self) -> Result<Option<(String, &'static str)>> {
+        let variable = format!("CC_{}", self.triple.replace('-', "_"));
+        let is_chosen = [&*variable, "TARGET_CC", "CC"].iter().any(|it| env::var_os(it).is_some());
+        let is_native = env::var("HOST")? == env::var("TARGET")?;
+        Ok((is_native && !is_chosen).then_some((variable, "cc")))
     }
 
     fn static_flags(&self) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod cgroup;
 mod claim;
 mod files;
+mod gateway;
 mod network;
 mod sandbox;
 mod start;
@@ -53,6 +54,14 @@ pub fn main() -> ExitCode {
         Job::Chown { ids, root } => {
             answer(&client, own_files(ids).and_then(|()| files::chown(&root, &client)));
         }
+        Job::Gateway => match gateway::start(&client) {
+            Ok((running, missing)) => {
+                answer(&client, Ok(missing));
+                drop(client);
+                running.serve();
+            }
+            Err(failure) => answer::<()>(&client, Err(failure)),
+        },
     }
     ExitCode::SUCCESS
 }

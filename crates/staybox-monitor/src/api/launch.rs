@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::directory::Directory;
 use super::failure::{Context, Failure, FailureKind, Result};
+use super::gateway::GatewayOrder;
 use super::ids::Ids;
 use super::wait::{DEADLINE, wait_for};
 use super::wire;
@@ -26,7 +27,7 @@ use super::wire;
 const TREE_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// All that it needs of the caller's variables, in either case. The others may hold secrets.
-const VARIABLES: [&str; 10] = [
+const VARIABLES: [&str; 12] = [
     "ALL_PROXY",
     "DBUS_SESSION_BUS_ADDRESS",
     "HTTPS_PROXY",
@@ -35,6 +36,8 @@ const VARIABLES: [&str; 10] = [
     "NO_PROXY",
     "PATH",
     "RES_OPTIONS",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
     "USER",
     "XDG_RUNTIME_DIR",
 ];
@@ -99,6 +102,8 @@ pub(crate) enum Job {
         ids: Ids,
         root: PathBuf,
     },
+    /// A [`GatewayOrder`] follows on the socket, where no other process can read its secrets.
+    Gateway,
 }
 
 impl Monitor {
@@ -111,6 +116,12 @@ impl Monitor {
     /// its state is as it was. The gateway gets the caller's proxy variables.
     pub fn start(&self, directory: &Directory) -> Result<Started> {
         self.run(&Job::Start { directory: absolute(directory.path())? }, 2 * DEADLINE)
+    }
+
+    /// Starts a gateway, in place of any other of that sandbox, and returns once programs can use it.
+    /// The guest must be about to say hello on `guest`. Gives the secrets that have no value.
+    pub fn start_gateway(&self, order: &GatewayOrder, guest: OwnedFd) -> Result<Vec<String>> {
+        self.run_with_input(&Job::Gateway, DEADLINE, |it| wire::send(it, order, &[guest.as_fd()]))
     }
 
     /// Tries what a start needs of this machine. If that is forbidden, the hint has the fix.

@@ -23,17 +23,19 @@ pub fn prepare(network: Network) -> Result<Vec<OwnedFd>> {
     let _ = ["0 2147483647", "0 65535", "0 0"]
         .iter()
         .any(|groups| fs::write("/proc/sys/net/ipv4/ping_group_range", groups).is_ok());
-    if network != Network::Gateway {
+    if network == Network::None {
         return Ok(Vec::new());
     }
     let capture = Capture::install();
     let capture = capture.map_err(|it| Failure::new(FailureKind::Unsupported, it.to_string()))?;
-    Ok(capture.into_fds().into())
+    Ok(if network == Network::Gateway { capture.into_fds().into() } else { vec![capture.vacate()] })
 }
 
 /// Serves it from a thread of the monitor's, which must not fork after this.
 pub fn serve(network: Network, descriptors: Vec<OwnedFd>) -> Result<()> {
     if network != Network::Gateway {
+        // A redirect's descriptor is held for as long as the monitor lives.
+        std::mem::forget(descriptors);
         return Ok(());
     }
     let descriptors = descriptors.try_into().map_err(|_| io::Error::other("its sockets are lost"));
@@ -44,5 +46,5 @@ pub fn serve(network: Network, descriptors: Vec<OwnedFd>) -> Result<()> {
 
 /// The text of `/etc/resolv.conf`, where the network has a name server of its own.
 pub fn own_resolver(network: Network) -> Option<&'static str> {
-    (network == Network::Gateway).then_some(RESOLV_CONF)
+    matches!(network, Network::Gateway | Network::Redirected).then_some(RESOLV_CONF)
 }

@@ -74,6 +74,30 @@ impl Builder {
         self.set("network", network)
     }
 
+    /// Lets the sandbox reach `HOST[:PORT]`, and nothing that no rule allows. The host is a name,
+    /// `*.example.com`, an address, a range, `@public`, or a set from `config.toml`. The ports are 80
+    /// and 443 unless one is given. Rules given here replace the configured ones.
+    pub fn allow(self, rule: impl Into<String>) -> Self {
+        self.add("allow", rule.into())
+    }
+
+    /// Takes `NAME@HOST[:PORT][,…]`. Commands get a placeholder in the variable `NAME`, and their
+    /// HTTPS requests to those hosts, which this [allows](Self::allow), get this process's value.
+    pub fn secret(self, secret: impl Into<String>) -> Self {
+        self.add("secrets", secret.into())
+    }
+
+    /// Adds to the list that earlier calls have made.
+    fn add(self, key: &str, item: String) -> Self {
+        let earlier = self.arguments.flags.iter().rfind(|(name, _)| name == key).map(|it| &it.1);
+        let as_list = |text: &String| serde_json::from_str(text).unwrap_or(vec![text.clone()]);
+        let mut items = earlier.map(as_list).unwrap_or_default();
+        items.push(item);
+        let mut builder = self;
+        builder.arguments.flags.retain(|(name, _)| name != key);
+        builder.set(key, serde_json::Value::from(items).to_string())
+    }
+
     /// Sets the sandbox's default user: `NAME|UID[:GROUP|GID]`, or `host` for the caller's ids.
     pub fn user(self, user: impl Into<String>) -> Self {
         self.set("user", user)

@@ -24,7 +24,14 @@ pub(crate) const DEFAULT_SHM_BYTES: u64 = 1 << 30;
 pub(crate) struct Spec {
     pub image: String,
     pub mounts: Vec<Mount>,
+    /// [`NO_NETWORK`] if it has rules, so that a staybox which knows none gives it nothing.
     pub network: String,
+    /// What its gateway lets it reach, each as `--allow` takes it. Sorted, with sets spelt out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+    /// Each as `NAME@HOST[:PORT]`. Sorted. No value is ever here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     /// `NAME|UID[:GROUP|GID]`, [`HOST_USER`], or the image's if absent.
     pub user: Option<String>,
     pub limits: Limits,
@@ -52,6 +59,21 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    /// Whether its network is a gateway with rules.
+    pub fn has_rules(&self) -> bool {
+        !(self.allow.is_empty() && self.secrets.is_empty())
+    }
+
+    /// Its network, as a user would call it.
+    pub fn network_name(&self) -> &str {
+        if self.has_rules() { "allow-list" } else { &self.network }
+    }
+
+    /// The names of its secrets. One that has several hosts is repeated.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().filter_map(|secret| Some(secret.split_once('@')?.0))
+    }
+
     /// The mount that takes the place of a workspace of the task's own.
     pub fn workspace_mount(&self) -> Option<&Mount> {
         self.mounts.iter().find(|mount| mount.target == WORKSPACE)
@@ -82,6 +104,7 @@ impl Spec {
             sudo: self.sudo,
             on_start: self.on_start.clone(),
             login: self.login,
+            awaits_gateway: self.has_rules() && self.on_start.is_some(),
             ..ServeArgs::default()
         }
     }
@@ -106,6 +129,8 @@ pub(crate) enum Field {
     ShmSize,
     OnStart,
     Platform,
+    Allow,
+    Secrets,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

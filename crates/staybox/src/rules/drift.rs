@@ -9,17 +9,37 @@ use crate::settings::OnDrift;
 
 mod flags;
 
-pub(crate) use flags::reset_command;
+pub(crate) use flags::{allow_command, reset_command};
 
 /// What is asked of a task: the settings, under whatever an earlier flag made stick.
 pub(crate) fn asked(spec: &Spec, flagged: &BTreeSet<Field>, earlier: Option<&Recipe>) -> Recipe {
     let mut asked = Recipe { spec: spec.clone(), sticky: flagged.clone(), ..Recipe::default() };
-    let Some(Recipe { spec: was, sticky, .. }) = earlier else { return asked };
-    for &field in sticky.difference(flagged) {
-        asked.sticky.insert(field);
-        copy(field, &mut asked.spec, was);
+    if let Some(Recipe { spec: was, sticky, .. }) = earlier {
+        // A network that is given by flag takes the place of the rules that stuck.
+        let is_ousted = |it| is_rule(it) && flagged.contains(&Field::Network) && !spec.has_rules();
+        for &field in sticky.difference(flagged).filter(|&&it| !is_ousted(it)) {
+            asked.sticky.insert(field);
+            copy(field, &mut asked.spec, was);
+        }
     }
+    settle_network(&mut asked);
     asked
+}
+
+fn is_rule(field: Field) -> bool {
+    matches!(field, Field::Allow | Field::Secrets)
+}
+
+fn settle_network(Recipe { spec, sticky, .. }: &mut Recipe) {
+    if sticky.contains(&Field::Allow)
+        || sticky.contains(&Field::Secrets) && !spec.secrets.is_empty()
+    {
+        // This much an older staybox keeps too.
+        sticky.insert(Field::Network);
+        NO_NETWORK.clone_into(&mut spec.network);
+    } else if sticky.contains(&Field::Network) {
+        (spec.allow, spec.secrets) = Default::default();
+    }
 }
 
 pub(super) fn copy(field: Field, spec: &mut Spec, was: &Spec) {
@@ -39,6 +59,8 @@ pub(super) fn copy(field: Field, spec: &mut Spec, was: &Spec) {
         Field::ShmSize => spec.shm_bytes = was.shm_bytes,
         Field::OnStart => spec.on_start.clone_from(&was.on_start),
         Field::Platform => spec.platform.clone_from(&was.platform),
+        Field::Allow => spec.allow.clone_from(&was.allow),
+        Field::Secrets => spec.secrets.clone_from(&was.secrets),
     }
 }
 
@@ -57,6 +79,11 @@ impl Difference {
     pub fn rebuilt(image: &str) -> Self {
         let text = format!("the image {image} has changed since it was made");
         Self { field: None, looser: false, text }
+    }
+
+    /// Whether it is in what a gateway allows, which can change while the sandbox runs.
+    pub fn is_rule(&self) -> bool {
+        self.field.is_some_and(is_rule)
     }
 
     pub fn is_limit(&self) -> bool {
@@ -104,6 +131,22 @@ pub(crate) fn differences(has: &Spec, asked: &Spec) -> Vec<Difference> {
             let [has, asked] = [has, asked].map(|it| it.unwrap_or_else(|| "unset".to_owned()));
             let text = format!("its {} is {has}, not {asked}", flags::name(field));
             found.push(Difference { field: Some(field), looser: looser(field), text });
+        }
+    }
+    for (field, verb) in [(Field::Allow, "allow"), (Field::Secrets, "have the secret")] {
+        let [own, theirs] = [has, asked].map(|spec| flags::rules(spec, field));
+        let [more, fewer] = [(own, theirs), (theirs, own)].map(|(these, those)| {
+            Vec::from_iter(these.iter().filter(|it| !those.contains(it)).cloned())
+        });
+        // Whoever asks for a whole network withholds no host.
+        let looser = asked.network == NO_NETWORK || field == Field::Secrets;
+        for (rules, does, looser) in [(more, "does", looser), (fewer, "does not", false)] {
+            let text = format!("it {does} {verb} {}", rules.join(", "));
+            found.extend((!rules.is_empty()).then_some(Difference {
+                field: Some(field),
+                looser,
+                text,
+            }));
         }
     }
     if has.extras != asked.extras {
@@ -186,6 +229,27 @@ mod tests {
         vec![Mount { source, target, read_only, incidental, ..Mount::default() }]
     }
 
+    fn allowing(rules: &[&str]) -> Spec {
+        spec(|it| {
+            (it.network, it.allow) = ("none".into(), rules.iter().map(|&it| it.into()).collect())
+        })
+    }
+
+    #[test]
+    fn rules_stick_with_no_network_until_a_network_is_flagged() {
+        let (whole, listed) = (spec(|_| {}), allowing(&["a.test"]));
+        let made = asked(&listed, &[Field::Allow].into(), None);
+        assert_eq!(made.sticky, [Field::Network, Field::Allow].into());
+        assert_eq!(asked(&whole, &BTreeSet::new(), Some(&made)), made);
+
+        let opened = asked(&whole, &[Field::Network].into(), Some(&made));
+        assert_eq!((&opened.spec, &opened.sticky), (&whole, &[Field::Network].into()));
+        assert_eq!(asked(&listed, &[Field::Allow].into(), Some(&opened)), made);
+
+        let closed = asked(&allowing(&[]), &[Field::Network].into(), Some(&made));
+        assert_eq!(asked(&listed, &BTreeSet::new(), Some(&closed)).spec, allowing(&[]));
+    }
+
     fn refused(has: &Spec, asked: &Spec) -> bool {
         let found = differences(has, asked);
         assert!(!found.is_empty(), "{has:?} and {asked:?} should differ");
@@ -203,6 +267,10 @@ mod tests {
             (plain.clone(), spec(|it| it.runtime = Some("runsc".into()))),
             (spec(|it| it.gpus = Some("all".into())), plain.clone()),
             (spec(|it| it.sudo = true), plain.clone()),
+            (plain.clone(), allowing(&["a.test"])),
+            (allowing(&["a.test", "b.test"]), allowing(&["a.test"])),
+            (allowing(&["a.test"]), allowing(&[])),
+            (Spec { secrets: vec!["A@a.test".into()], ..allowing(&[]) }, allowing(&[])),
             (spec(|it| it.extras.privileged = true), plain.clone()),
         ];
         for (looser, stricter) in pairs {

@@ -11,6 +11,7 @@ pub(super) struct Draft {
     pub settings: Settings,
     pub env: BTreeMap<String, String>,
     pub forward_env: Vec<String>,
+    pub allow_sets: BTreeMap<String, Vec<String>>,
     pub hermes: bool,
     pub from: Option<String>,
     pub terminal: Terminal,

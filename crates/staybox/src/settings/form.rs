@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::kind::{self, Kind};
 use super::problem::Checked;
-use super::{Host, mount, value};
+use super::{Host, mount, network, value};
 
 const MASK: &str = "***";
 
@@ -18,6 +18,7 @@ pub(super) fn typed(kind: &Kind, given: &Value) -> Checked<Value> {
     let text = || value::scalar(given);
     Ok(match kind {
         Kind::Map(_) | Kind::Variables(_) => value::map(given)?.into_iter().collect(),
+        Kind::Sets(_) => network::sets(given)?.into_iter().collect(),
         _ if given.is_null() => Value::Null,
         Kind::Name(_) => text()?.into(),
         Kind::Choice(..) => text()?.trim().to_ascii_lowercase().into(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::draft::Draft;
 use super::host::Host;
 use super::problem::{Checked, Problem, closest, quoted};
-use super::{from, mount, value};
+use super::{from, mount, network, value};
 use crate::model::identity::MAX_NAME_BYTES;
 use crate::model::spec::Mount;
 
@@ -42,6 +42,9 @@ pub(super) enum Kind {
     CpuLimit(Store<Option<u64>>),
     CountLimit(Store<Option<u64>>),
     List(Store<Vec<String>>),
+    Rules(Store<Vec<String>>),
+    Secrets(Store<Vec<String>>),
+    Sets(Store<network::Sets>),
     Map(Store<BTreeMap<String, String>>),
     Mounts(Store<Vec<Mount>>),
     VariableNames(Store<Vec<String>>),
@@ -81,6 +84,9 @@ impl Kind {
             Self::CpuLimit(store) => store(draft, limit(&text()?, value::millicpus)?),
             Self::CountLimit(store) => store(draft, limit(&text()?, value::count)?),
             Self::List(store) => store(draft, list()?),
+            Self::Rules(store) => store(draft, network::rules(list()?)?),
+            Self::Secrets(store) => store(draft, network::secrets(list()?)?),
+            Self::Sets(store) => store(draft, network::sets(given)?),
             Self::Map(store) => store(draft, value::map(given)?),
             Self::Mounts(store) => store(draft, mount::parse_all(&list()?, host, base)?),
             Self::VariableNames(store) => store(draft, variable_names(list()?)?),
@@ -101,7 +107,8 @@ impl Kind {
     /// The items of `given`, if this kind is a list.
     pub fn items(&self, given: &Value) -> Option<Checked<Vec<String>>> {
         let split = match self {
-            Self::List(_) | Self::VariableNames(_) => value::split_at_commas,
+            Self::List(_) | Self::Rules(_) | Self::VariableNames(_) => value::split_at_commas,
+            Self::Secrets(_) => network::split,
             Self::Mounts(_) | Self::DockerVolumes(_) => mount::split,
             Self::DockerArguments(_) => {
                 |text: &str| text.split_whitespace().map(Into::into).collect()

@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::entry::{Entry, Origin};
 use super::here::Here;
 use super::sources::Sources;
-use super::{Arguments, Host, Settings, Variable, env_file, kind, mount, table};
+use super::{Arguments, Host, Settings, Variable, env_file, kind, mount, restriction, table};
 use crate::base::error::Result;
 use crate::model::spec::project::Project;
 use crate::model::spec::{Field, HOST_USER, Mount};
@@ -66,6 +66,7 @@ pub(crate) fn resolve(arguments: &Arguments, host: &Host) -> Result<Settings> {
     if let Some(profile) = &sources.hermes {
         profile.complete(&mut settings, &draft.terminal)?;
     }
+    restriction::settle(&mut settings.spec, &draft.allow_sets, &sources.entries)?;
     mount::check_links(&mut settings.spec.mounts).map_err(|it| it.at(MOUNT_FLAG))?;
     settings.spec.mounts.sort_by(|a, b| a.target.cmp(&b.target));
     Ok(settings)

@@ -97,6 +97,16 @@ pub(super) static KEYS: &[Key] = &[
         .flag("--network")
         .sticks(Field::Network)
         .about("`bridge`, `none`, or a network's name."),
+    key("allow", Rules(|it, rules| it.settings.spec.allow = rules))
+        .flag("--allow")
+        .sticks(Field::Allow)
+        .about("The only hosts that the sandbox can reach, each as `HOST[:PORT]` or `@SET`."),
+    key("allow_sets", Sets(|it, sets| it.allow_sets = sets))
+        .about("Lists of hosts, by the name that `allow` gives after `@`."),
+    key("secrets", Secrets(|it, secrets| it.settings.spec.secrets = secrets))
+        .flag("--secret")
+        .sticks(Field::Secrets)
+        .about("The caller's variables that only some hosts get, each as `NAME@HOST[:PORT]`."),
     key("mounts", Mounts(|it, mounts| it.settings.spec.mounts = mounts))
         .flag("--mount")
         .sticks(Field::Mounts)
@@ -204,6 +214,7 @@ pub(super) static KEYS: &[Key] = &[
 
 /// Words that other tools use for our keys, and that spelling alone would not lead to.
 const SYNONYMS: &[(&str, &str)] = &[
+    ("allowlist", "allow"),
     ("volumes", "mounts"),
     ("environment", "env"),
     ("cwd", "workdir"),

@@ -4,6 +4,7 @@ mod editing;
 mod hermes;
 mod hermes_editing;
 mod mounts;
+mod network;
 mod pasted;
 mod precedence;
 mod reference;

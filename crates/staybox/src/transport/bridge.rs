@@ -24,10 +24,7 @@ pub(crate) async fn connect(
     if matches!(instance.kind, Kind::Foreign | Kind::Adopted) {
         return run(UPLOADED_GUEST).await;
     }
-    let mounted = format!("{HOST_MOUNT}/{MOUNTED_GUEST_NAME}");
-    let by_path = if instance.host_mount().is_some() { &mounted } else { UPLOADED_GUEST };
-    let has_runtime = instance.record.as_ref().is_some_and(|it| it.recipe.spec.runtime.is_some());
-    let (first, second) = if has_runtime { (by_path, RUNNING) } else { (RUNNING, by_path) };
+    let [first, second] = &programs(instance);
     let began = Instant::now();
     match run(first).await {
         // A guest that is silent would be so to the other too.
@@ -38,6 +35,16 @@ pub(crate) async fn connect(
         }
         connected => connected,
     }
+}
+
+/// The paths at which a container of ours may run its guest, the likelier first.
+pub(crate) fn programs(instance: &Instance) -> [String; 2] {
+    let by_path = match instance.host_mount() {
+        Some(_) => format!("{HOST_MOUNT}/{MOUNTED_GUEST_NAME}"),
+        None => UPLOADED_GUEST.to_owned(),
+    };
+    let has_runtime = instance.record.as_ref().is_some_and(|it| it.recipe.spec.runtime.is_some());
+    if has_runtime { [by_path, RUNNING.into()] } else { [RUNNING.into(), by_path] }
 }
 
 /// Connects to a container that another tool made, first starting a guest if none runs there.

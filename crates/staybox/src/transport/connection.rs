@@ -141,7 +141,7 @@ impl Drop for Connection {
 fn keep_unused(role: Role) -> Duration {
     match role {
         Role::Owner => Duration::MAX,
-        Role::Observer => KEEP_UNUSED,
+        Role::Observer | Role::Gateway => KEEP_UNUSED,
         Role::User(policy) => [policy.lifetime_seconds, policy.max_unattended_seconds]
             .into_iter()
             .filter(|&seconds| seconds > 0)

@@ -37,7 +37,14 @@ pub(crate) async fn connect(
     Connection::greet(pipe, Transport::Link, role, limit).await.ok()
 }
 
-/// The same, but only to the container that the memo describes.
+/// A connection on which the guest has yet to be heard, for another process to use.
+#[cfg(target_os = "linux")]
+pub(crate) async fn connect_bare(directory: &TaskDirectory) -> io::Result<std::os::fd::OwnedFd> {
+    let address = ShortPath::to(&directory.link())?;
+    Ok(UnixStream::connect(&address.path).await?.into_std()?.into())
+}
+
+/// As [`connect`], but only to the container that the memo describes.
 pub(crate) async fn connect_known(
     directory: &TaskDirectory,
     role: Role,

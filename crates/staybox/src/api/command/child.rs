@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use staybox_protocol::{Channel, Control, Detach, Item, JobReply, Reply, Request};
 
@@ -12,6 +12,7 @@ use super::backstop::Backstop;
 use super::control::{Controller, Stdin};
 use super::output::Capture;
 use super::{Command, Exit, Output};
+use crate::api::network::Attempt;
 use crate::api::sandbox::Sandbox;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::transport::call::Call;
@@ -39,6 +40,9 @@ pub struct Child {
     backstop: Backstop,
     output_limit: usize,
     directory: Option<PathBuf>,
+    /// When it was started, until the gateway has been asked what it has blocked since.
+    unasked_since: Option<SystemTime>,
+    blocked: Vec<Attempt>,
     pub(in crate::api) origin: Origin,
     detaching: Detaching,
 }
@@ -70,6 +74,7 @@ impl Child {
     pub(super) async fn start(command: Command) -> Result<Self> {
         let Command { sandbox, request, input, output_limit, has_own_timeout, .. } = command;
         let (timeout, has_stdin) = (request.timeout_millis, request.stdin);
+        let unasked_since = Some(SystemTime::now());
         let (mut call, guest) = sandbox.call_if(&Request::Run(request), |_| Ok(())).await?;
         if call.reply().await? != Reply::Started {
             return Err(call.unexpected());
@@ -88,6 +93,8 @@ impl Child {
             backstop: Backstop::new(timeout.map(Duration::from_millis)),
             output_limit,
             directory: None,
+            unasked_since,
+            blocked: Vec::new(),
             detaching: if guest.version < 2 { Detaching::Impossible } else { Detaching::NotAsked },
             origin: Origin { sandbox, container: guest.container, has_own_timeout },
         })
@@ -108,13 +115,21 @@ impl Child {
         self.directory.as_deref()
     }
 
+    /// Once it has ended, as [`Output::blocked`].
+    pub fn blocked(&self) -> &[Attempt] {
+        &self.blocked
+    }
+
     /// Waits for its next output or its end. After the end, or an error, it repeats that.
     /// Cancel safe.
     pub async fn next(&mut self) -> Result<Event> {
         loop {
-            if let Some(event) = self.step().await? {
-                return Ok(event);
+            let Some(event) = self.step().await? else { continue };
+            if let (Event::Exit(_), Some(since)) = (&event, self.unasked_since) {
+                self.blocked = self.origin.sandbox.blocked_since(since).await;
+                self.unasked_since = None;
             }
+            return Ok(event);
         }
     }
 
@@ -189,8 +204,8 @@ impl Child {
         let exit = self.read_to_end(keep).await?;
         let ((stdout, stdout_dropped), (stderr, stderr_dropped)) =
             (stdout.finish(), stderr.finish());
-        let directory = self.directory.take();
-        Ok(Output { exit, stdout, stderr, stdout_dropped, stderr_dropped, directory })
+        let (directory, blocked) = (self.directory.take(), std::mem::take(&mut self.blocked));
+        Ok(Output { exit, stdout, stderr, stdout_dropped, stderr_dropped, directory, blocked })
     }
 
     async fn read_to_end(&mut self, mut keep: impl FnMut(Channel, &[u8])) -> Result<Exit> {

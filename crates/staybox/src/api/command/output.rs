@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use crate::api::network::Attempt;
+
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -49,6 +51,8 @@ pub struct Output {
     pub stderr_dropped: u64,
     /// If it ran in a [session](crate::Command::session), where the next command there will start.
     pub directory: Option<PathBuf>,
+    /// What the sandbox's [rules](crate::Builder::allow) blocked while it ran, whichever process tried.
+    pub blocked: Vec<Attempt>,
 }
 
 impl Output {

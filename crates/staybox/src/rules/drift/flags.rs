@@ -41,6 +41,8 @@ pub(super) fn name(field: Field) -> &'static str {
         Field::ShmSize => "shm-size",
         Field::OnStart => "on-start",
         Field::Platform => "platform",
+        Field::Allow => "allow",
+        Field::Secrets => "secret",
     }
 }
 
@@ -48,7 +50,7 @@ pub(super) fn name(field: Field) -> &'static str {
 pub(super) fn value(spec: &Spec, field: Field) -> Option<String> {
     match field {
         Field::Image => Some(spec.image.clone()),
-        Field::Mounts => None,
+        Field::Mounts | Field::Allow | Field::Secrets => None,
         Field::Network => Some(spec.network.clone()),
         Field::User => spec.user.clone(),
         Field::Cpus => spec.limits.millicpus.map(|milli| (milli as f64 / 1000.0).to_string()),
@@ -63,6 +65,11 @@ pub(super) fn value(spec: &Spec, field: Field) -> Option<String> {
         Field::OnStart => spec.on_start.clone(),
         Field::Platform => spec.platform.clone(),
     }
+}
+
+/// The values of [`Field::Allow`] or [`Field::Secrets`].
+pub(super) fn rules(spec: &Spec, field: Field) -> &[String] {
+    if field == Field::Allow { &spec.allow } else { &spec.secrets }
 }
 
 fn switch(on: bool) -> String {
@@ -85,10 +92,9 @@ fn size(bytes: u64) -> String {
     }
 }
 
-/// The `staybox reset` command that makes the task's sandbox as these settings ask. `given` are
-/// the flags of the call, of which it repeats those that say where the sandbox is.
-pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> String {
-    let mut words = vec!["staybox reset".to_owned()];
+/// `given` are the flags of the call, of which it repeats those that say where the sandbox is.
+fn command(verb: &str, settings: &Settings, given: &[(String, String)]) -> Vec<String> {
+    let mut words = vec![format!("staybox {verb}")];
     words.extend(settings.foreign.as_ref().map(|_| foreign::FLAG.to_owned()));
     let was_given = |name: &str| given.iter().rfind(|(key, _)| key == name);
     words.extend(["engine", "owner"].into_iter().filter_map(was_given).map(|(k, v)| flag(k, v)));
@@ -99,6 +105,24 @@ pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> 
             words.push(flag(name, value));
         }
     }
+    words
+}
+
+/// The command that gives the task's sandbox these rules. An ephemeral one has only the flags.
+pub(crate) fn allow_command(
+    settings: &Settings,
+    given: &[(String, String)],
+    rules: &[String],
+) -> String {
+    let start = settings.persistent.then(|| command("update", settings, given));
+    let flags = rules.iter().map(|rule| flag("allow", rule));
+    Vec::from_iter(start.into_iter().flatten().chain(flags)).join(" ")
+}
+
+/// The `staybox reset` command that makes the task's sandbox as these settings ask.
+pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> String {
+    let mut words = command("reset", settings, given);
+    let was_given = |name: &str| given.iter().rfind(|(key, _)| key == name);
     let Spec { mounts, project, .. } = &settings.spec;
     words.extend(
         mounts.iter().any(|it| it.origin == MountOrigin::Here).then(|| "--here".to_owned()),
@@ -115,6 +139,10 @@ pub(crate) fn reset_command(settings: &Settings, given: &[(String, String)]) -> 
             mounts.iter().filter(|it| !it.incidental && it.origin == MountOrigin::User);
         let values = match field {
             Field::Mounts => asked_mounts.map(Mount::to_flag).collect(),
+            Field::Allow | Field::Secrets => match rules(&settings.spec, field) {
+                [] => vec![String::new()],
+                rules => rules.to_vec(),
+            },
             _ => vec![value(&settings.spec, field).unwrap_or_else(|| nothing(field).to_owned())],
         };
         words.extend(values.iter().map(|value| flag(name(field), value)));

@@ -18,9 +18,10 @@ fn type_name(kind: &Kind) -> &'static str {
         Kind::Size(_) | Kind::SizeLimit(_) => "size",
         Kind::CpuLimit(_) => "CPUs",
         Kind::CountLimit(_) | Kind::Megabytes(_) => "number",
-        Kind::Map(_) | Kind::Variables(_) => "table",
+        Kind::Map(_) | Kind::Variables(_) | Kind::Sets(_) => "table",
         Kind::List(_) | Kind::Mounts(_) | Kind::VariableNames(_) => "list",
         Kind::DockerVolumes(_) | Kind::DockerArguments(_) => "list",
+        Kind::Rules(_) | Kind::Secrets(_) => "list",
     }
 }
 

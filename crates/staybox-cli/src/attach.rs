@@ -11,7 +11,7 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
-use staybox::{Child, Command, Controller, Event, Exit, Sandbox};
+use staybox::{Attempt, Child, Command, Controller, Event, Exit, Sandbox};
 use tokio::time::{sleep, timeout};
 
 pub(crate) use self::report::explanation;
@@ -35,7 +35,7 @@ pub(crate) struct Attachment {
 
 /// Runs the command, and closes the sandbox however that went.
 pub(crate) async fn run(sandbox: &Sandbox, command: Command, how: Attachment) -> Outcome {
-    let status = attend(command, how).await.unwrap_or_else(Failure::report);
+    let status = attend(sandbox, command, how).await.unwrap_or_else(Failure::report);
     // The command's status matters more. An ephemeral sandbox ends with this process anyway.
     if let Err(error) = sandbox.close().await {
         crate::output::warn(error);
@@ -43,7 +43,7 @@ pub(crate) async fn run(sandbox: &Sandbox, command: Command, how: Attachment) ->
     Ok(status)
 }
 
-async fn attend(mut command: Command, how: Attachment) -> Outcome {
+async fn attend(sandbox: &Sandbox, mut command: Command, how: Attachment) -> Outcome {
     if how.stdin && input::can_have_data() {
         command = command.piped_stdin();
     }
@@ -69,7 +69,7 @@ async fn attend(mut command: Command, how: Attachment) -> Outcome {
         never = forward(stdin) => match never {},
     };
     drop(terminal);
-    let (exit, collected) = match ended {
+    let (exit, blocked, collected) = match ended {
         Ok(ended) => ended,
         Err(signal) => return Ok(status_for(signal)),
     };
@@ -77,7 +77,8 @@ async fn attend(mut command: Command, how: Attachment) -> Outcome {
         if let Some(output) = collected {
             Sink::stdout().write(report::json(&output)?).await.map_err(Failure::writing)?;
         }
-        let _ = Sink::stderr().write(explanation(exit).into()).await;
+        let said = crate::blocked::for_user(sandbox, &blocked) + explanation(exit);
+        let _ = Sink::stderr().write(said.into()).await;
         Ok(status(exit, caught.get()))
     };
     tokio::select! {
@@ -87,17 +88,20 @@ async fn attend(mut command: Command, how: Attachment) -> Outcome {
     }
 }
 
-async fn finish(mut child: Child, json: bool) -> Result<(Exit, Option<staybox::Output>), Failure> {
+/// How it ended, what was blocked meanwhile, and its output if that was collected.
+type Ended = (Exit, Vec<Attempt>, Option<staybox::Output>);
+
+async fn finish(mut child: Child, json: bool) -> Result<Ended, Failure> {
     if json {
         let output = child.output().await?;
-        return Ok((output.exit, Some(output)));
+        return Ok((output.exit, output.blocked.clone(), Some(output)));
     }
     let (mut stdout, mut stderr) = (Sink::stdout(), Sink::stderr());
     loop {
         let written = match child.next().await? {
             Event::Stdout(bytes) => stdout.write(bytes).await,
             Event::Stderr(bytes) => stderr.write(bytes).await,
-            Event::Exit(exit) => return Ok((exit, None)),
+            Event::Exit(exit) => return Ok((exit, child.blocked().to_vec(), None)),
         };
         if let Err(error) = written {
             // Whoever runs the next command may count on this one being gone.

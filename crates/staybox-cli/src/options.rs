@@ -99,6 +99,12 @@ pub(crate) struct SandboxOptions {
     /// `bridge`, `none`, or a network's name [default: bridge]
     #[arg(long, value_name = "NAME")]
     network: Option<String>,
+    /// Reach only these: a name, *.DOMAIN, an address, a range, @public or @SET; may be repeated
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow: Vec<String>,
+    /// Send your variable NAME to these hosts alone, and give commands a placeholder; may be repeated
+    #[arg(long, value_name = "NAME@HOST[,...]")]
+    secret: Vec<String>,
     /// Mount a path of the host's; may be repeated
     #[arg(short = 'v', long, value_name = "HOST:PATH[:ro]")]
     mount: Vec<String>,
@@ -198,6 +204,8 @@ impl SandboxOptions {
         if self.ephemeral {
             builder = builder.ephemeral(true);
         }
+        builder = self.allow.iter().fold(builder, Builder::allow);
+        builder = self.secret.iter().fold(builder, Builder::secret);
         builder = self.mount.iter().fold(builder, |builder, mount| builder.mount(mount));
         builder = self.env_file.iter().fold(builder, |builder, file| builder.env_file(file));
         self.env.iter().fold(builder, |builder, variable| with_variable(builder, variable))

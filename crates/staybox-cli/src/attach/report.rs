@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
-use staybox::{Exit, Output};
+use staybox::{Attempt, Exit, Output};
 
 use crate::failure::Failure;
 
@@ -32,6 +32,7 @@ struct Collected<'a> {
     stderr: Cow<'a, str>,
     stdout_dropped: u64,
     stderr_dropped: u64,
+    blocked: &'a [Attempt],
     #[serde(skip_serializing_if = "Option::is_none")]
     stdout_base64: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,6 +50,7 @@ pub(super) fn json(output: &Output) -> Result<Vec<u8>, Failure> {
         stderr: output.stderr_text(),
         stdout_dropped: output.stdout_dropped,
         stderr_dropped: output.stderr_dropped,
+        blocked: &output.blocked,
         stdout_base64: exact(&output.stdout),
         stderr_base64: exact(&output.stderr),
     };

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use staybox::{ErrorKind, Job, JobState, JobStatus, Sandbox, TextWait};
 
 use super::{Answer, Host, Refusal, seconds};
+use crate::blocked;
 use crate::mcp::deadline::{DUE, Deadline};
 use crate::mcp::text::ending;
 use crate::mcp::transcript::Transcript;
@@ -149,7 +150,7 @@ async fn read(
         transcript.add(&chunk.bytes).await;
         offset = chunk.offset.saturating_add(chunk.bytes.len() as u64);
     }
-    Ok(transcript.finish().await + verdict + &footer(&status, offset))
+    Ok(transcript.finish().await + verdict + &footer(sandbox, &status, offset).await)
 }
 
 /// The output in which a text was looked for.
@@ -160,11 +161,12 @@ async fn searched(sandbox: &Sandbox, TextWait { found, log, .. }: TextWait) -> S
     }
     transcript.add(&log.bytes).await;
     let verdict = if found { "" } else { "[The text has not come.]\n" };
-    transcript.finish().await + verdict + &footer(&log.status, log.next_offset())
+    transcript.finish().await + verdict + &footer(sandbox, &log.status, log.next_offset()).await
 }
 
-fn footer(status: &JobStatus, offset: u64) -> String {
-    format!("[Job {}: {}. Next offset: {offset}.]", status.id, state(status))
+async fn footer(sandbox: &Sandbox, status: &JobStatus, offset: u64) -> String {
+    let blocked = blocked::for_model(sandbox, &blocked::during(sandbox, status).await);
+    format!("{blocked}[Job {}: {}. Next offset: {offset}.]", status.id, state(status))
 }
 
 pub(super) async fn kill(host: &Host, args: Kill) -> Answer {

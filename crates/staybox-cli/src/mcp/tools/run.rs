@@ -1,12 +1,13 @@
 //! `run`
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use staybox::{Child, Command, Detached, Event, Exit, Job};
 
 use super::{Answer, Host, Refusal, seconds};
+use crate::blocked;
 use crate::mcp::deadline::Deadline;
 use crate::mcp::text::ending;
 use crate::mcp::transcript::Transcript;
@@ -62,12 +63,14 @@ pub(super) async fn run(host: &Host, deadline: &Deadline, args: Run) -> Answer {
         command = command.timeout(timeout);
     }
 
+    let since = SystemTime::now();
     let mut child = command.merge_stderr().spawn().await?;
     let began = Instant::now();
     let mut transcript = Transcript::new(&sandbox);
     let parting = follow(&mut child, &mut transcript, deadline).await;
     let took = began.elapsed().as_secs_f64();
-    let output = transcript.finish().await;
+    let blocked = sandbox.blocked_since(since).await;
+    let output = transcript.finish().await + &blocked::for_model(&sandbox, &blocked);
     match parting {
         Ok(Parting::Over(exit)) if exit.timed_out => Err(Refusal(format!(
             "{output}[Timed out after {took:.0} s, and was killed. Give it a longer `timeout`, or \

@@ -8,6 +8,7 @@ mod image;
 mod job;
 mod ls;
 mod mcp;
+mod net;
 mod port;
 mod ps;
 mod reap;
@@ -61,6 +62,8 @@ pub(crate) enum Command {
     Status(status::Args),
     /// List the processes in a sandbox
     Ps(ps::Args),
+    /// Show a sandbox's network rules, and where it has tried to go
+    Net(net::Args),
     /// Put sandboxes to sleep: their processes end, and their files stay
     Stop(stop::Args),
     /// Remove sandboxes; their workspaces stay, unless purged
@@ -94,6 +97,7 @@ impl Command {
             Self::Ls(args) => Box::pin(ls::run(args)),
             Self::Status(args) => Box::pin(status::run(args)),
             Self::Ps(args) => Box::pin(ps::run(args)),
+            Self::Net(args) => Box::pin(net::run(args)),
             Self::Stop(args) => Box::pin(stop::run(args)),
             Self::Rm(args) => Box::pin(rm::run(args)),
             Self::Reset(args) => Box::pin(reset::run(args)),

@@ -5,6 +5,7 @@
 
 mod allocator;
 mod attach;
+mod blocked;
 mod commands;
 mod failure;
 mod logging;

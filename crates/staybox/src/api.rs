@@ -5,6 +5,7 @@ pub(crate) mod command;
 pub(crate) mod files;
 pub(crate) mod jobs;
 pub(crate) mod manager;
+pub(crate) mod network;
 pub(crate) mod port;
 pub(crate) mod sandbox;
 #[cfg(test)]

@@ -3,6 +3,8 @@
 pub(crate) mod error;
 pub(crate) mod fork_safety;
 pub(crate) mod guest_binary;
+#[cfg(target_os = "linux")]
+pub(crate) mod monitor_binary;
 pub(crate) mod notice;
 pub(crate) mod progress;
 pub(crate) mod wait;

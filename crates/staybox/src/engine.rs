@@ -11,6 +11,7 @@ mod choice;
 mod docker;
 #[cfg(target_os = "linux")]
 mod embedded;
+mod gating;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub(crate) use self::abilities::{
     Pausing, Renaming, Resizing, Sleeping,
 };
 pub(crate) use self::choice::select;
+pub(crate) use self::gating::Gating;
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
 use crate::model::container::{Container, Labels, Workspace};
@@ -121,6 +123,10 @@ pub(crate) trait Engine: Send + Sync {
     }
 
     fn resizing(&self) -> Option<&dyn Resizing> {
+        None
+    }
+
+    fn gating(&self) -> Option<&dyn Gating> {
         None
     }
 

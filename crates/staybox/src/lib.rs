@@ -44,6 +44,7 @@ pub use api::jobs::{
     Detached, Job, JobInput, JobState, JobStatus, Log, LogChunk, LogReader, Logs, TextWait,
 };
 pub use api::manager::{Check, Health, Manager, Process, ResetOptions};
+pub use api::network::{Attempt, Network};
 pub use api::port::{Forwarder, PortStream};
 pub use api::sandbox::Sandbox;
 pub use base::error::{Error, ErrorKind, Result};

@@ -5,6 +5,7 @@ pub(crate) mod caller;
 pub(crate) mod context;
 pub(crate) mod create;
 pub(crate) mod find;
+pub(crate) mod gateway;
 pub(crate) mod job_ids;
 pub(crate) mod loss;
 pub(crate) mod mounts;

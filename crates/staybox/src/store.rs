@@ -2,6 +2,8 @@
 
 pub(crate) mod data_directory;
 mod files;
+#[cfg(target_os = "linux")]
+pub(crate) mod gateway;
 pub(crate) mod job_ids;
 pub(crate) mod locks;
 pub(crate) mod provisioned;

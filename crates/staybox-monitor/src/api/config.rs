@@ -88,6 +88,8 @@ pub enum Network {
     Host,
     /// Public addresses, through the monitor.
     Gateway,
+    /// A loopback of its own, to which all else is redirected, for a gateway with rules to serve.
+    Redirected,
 }
 
 /// A resource limit of each process. `None` is no limit.

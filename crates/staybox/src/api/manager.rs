@@ -2,6 +2,7 @@
 
 mod doctor;
 mod images;
+mod network;
 mod processes;
 
 use std::fmt;

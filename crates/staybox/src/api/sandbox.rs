@@ -1,6 +1,7 @@
 //! The handle to a sandbox.
 
 mod healing;
+mod network;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -213,6 +214,7 @@ impl Sandbox {
             Box::pin(self.heal(&connection)).await?;
             (connection, _lease) = self.live_connection().await?;
         }
+        self.mend_gateway(request, &connection).await?;
         self.0.sweep_now_and_then();
         let (spec, host_user) = (self.spec(), self.resolve_user(HOST_USER));
         let caller =

@@ -19,6 +19,7 @@ mod diagnosis;
 mod dial;
 mod discovery;
 mod exec;
+mod gating;
 mod gvisor;
 pub(super) mod host_image;
 mod info;
@@ -291,6 +292,10 @@ impl Engine for Docker {
     }
 
     fn images(&self) -> Option<&dyn Images> {
+        Some(self)
+    }
+
+    fn gating(&self) -> Option<&dyn super::Gating> {
         Some(self)
     }
 

@@ -11,6 +11,7 @@ mod containers;
 mod create;
 mod diagnosis;
 mod failure;
+mod gating;
 mod images;
 mod names;
 mod notes;
@@ -226,6 +227,10 @@ impl Engine for Embedded {
     }
 
     fn building(&self) -> Option<&dyn Building> {
+        Some(self)
+    }
+
+    fn gating(&self) -> Option<&dyn super::Gating> {
         Some(self)
     }
 

@@ -46,6 +46,7 @@ pub(super) async fn create_completed(target: &Target<'_>, order: Order<'_>) -> R
     let context = target.context;
     let engine = context.engine.describe().await?;
     engine.architecture.as_deref().map(guest_binary::for_machine).transpose()?;
+    super::gateway::check(context, &order.recipe.spec)?;
     check_mounts(context, &order.recipe.spec).await?;
     let mut record = ContainerRecord {
         ephemeral: target.is_ephemeral(),

@@ -10,7 +10,7 @@ use super::provision::{Provisions, provision};
 use super::reconcile::Reconciler;
 use super::replace::Reset;
 use super::target::Target;
-use super::{remember, remove};
+use super::{gateway, remember, remove};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::wait::Backoff;
 use crate::model::container::Container;
@@ -46,7 +46,14 @@ pub(crate) async fn open(context: &Context, intent: Intent) -> Result<Opened> {
     let mut opened = reach(context, intent).await?;
     let Opened { container, connection, spec, host_user, .. } = &opened;
     let directory = context.state.task(&container.name);
-    match provision(Caller { context, spec, host_user }, &directory, connection).await {
+    let prepare = async {
+        if spec.has_rules() {
+            let warnings = Box::pin(gateway::ensure(context, container, spec, connection)).await?;
+            warnings.into_iter().for_each(|warning| context.notifier.warn(warning));
+        }
+        provision(Caller { context, spec, host_user }, &directory, connection).await
+    };
+    match prepare.await {
         Ok(provisions) => opened.provisions = provisions,
         Err(error) if context.settings.persistent => return Err(error),
         Err(error) => return Err(error.after_cleanup(remove::ephemeral(context, container).await)),

@@ -137,6 +137,10 @@ impl Reconciler<'_> {
 
 async fn current_recipe(context: &Context, it: &Instance) -> Result<Recipe> {
     let mut recipe = remember::recipe_of(context, it).unwrap_or_default();
+    if recipe.spec.has_rules() {
+        // They change in place, and a lost file must not bring the label's back.
+        recipe = remember::noted_recipe_of(context, it).await?.unwrap_or(recipe);
+    }
     if it.record.is_none() {
         let host_user = host_user(&context.engine.describe().await?);
         recipe.spec = foreign::spec(&it.container, &context.settings.spec, &host_user);

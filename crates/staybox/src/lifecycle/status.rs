@@ -209,9 +209,10 @@ impl Status {
     }
 
     fn show_spec(&mut self, spec: Spec) {
+        self.network = Some(spec.network_name().to_owned());
         self.mounts = worth_showing(&spec.mounts).map(Mount::to_flag).collect();
         self.project = spec.project.map(|it| it.path);
-        (self.image, self.network, self.user) = (Some(spec.image), Some(spec.network), spec.user);
+        (self.image, self.user) = (Some(spec.image), spec.user);
         self.cpus = spec.limits.millicpus.map(|milli| milli as f64 / 1000.0);
         (self.memory_bytes, self.pids) = (spec.limits.memory_bytes, spec.limits.pids);
     }

@@ -18,6 +18,7 @@ use crate::transport::call::Call;
 
 /// What can be told without a container or a pull.
 pub(super) async fn check(context: &Context, spec: &Spec) -> Result<()> {
+    super::gateway::check(context, spec)?;
     check_mounts(context, spec).await?;
     context.engine.check(spec).await
 }

@@ -106,6 +106,8 @@ pub(crate) fn spec(container: &Container, asked: &Spec, host_user: &str) -> Spec
             (None, _) => None,
             _ => user.clone(),
         },
+        allow: Vec::new(),
+        secrets: Vec::new(),
         limits: limits.unwrap_or(asked.limits),
         // The engine names its default one too.
         runtime: asked.runtime.as_ref().and(runtime.clone()),

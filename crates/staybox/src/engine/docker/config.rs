@@ -36,6 +36,10 @@ pub(super) fn container(
     if spec.network != DEFAULT_NETWORK {
         host["NetworkMode"] = json!(spec.network);
     }
+    if spec.has_rules() {
+        // The guest listens for the gateway on low ports, and has no capability for that.
+        host["Sysctls"] = json!({ "net.ipv4.ip_unprivileged_port_start": "0" });
+    }
     if !extras.privileged {
         let added = extras.added_capabilities.iter().map(String::as_str);
         host["CapDrop"] = json!(["ALL"]);

@@ -20,12 +20,12 @@ const HEADER_BYTES: usize = 8;
 const STDOUT: u8 = 1;
 const MAX_COMPLAINT_BYTES: usize = 2048;
 
-/// The inner error is the engine's refusal.
-pub(super) async fn open(
+/// Gives the exec's id, as a path has it. The inner error is the engine's refusal.
+pub(super) async fn prepare(
     client: &Client,
     container: &Container,
     argv: &[&str],
-) -> Result<Result<Pipe, Reply>> {
+) -> Result<Result<String, Reply>> {
     let body = json!({
         "Cmd": argv,
         // The container's own working directory may have been deleted.
@@ -39,7 +39,19 @@ pub(super) async fn open(
         return Ok(Err(reply));
     }
     let created: Value = reply.json("prepare an exec")?;
-    let id = escape(created["Id"].as_str().unwrap_or_default());
+    Ok(Ok(escape(created["Id"].as_str().unwrap_or_default())))
+}
+
+/// The inner error is the engine's refusal.
+pub(super) async fn open(
+    client: &Client,
+    container: &Container,
+    argv: &[&str],
+) -> Result<Result<Pipe, Reply>> {
+    let id = match prepare(client, container, argv).await? {
+        Ok(id) => id,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
     let request = Request::post(format!("/exec/{id}/start"))
         .header("connection", "Upgrade")
         .header("upgrade", "tcp")

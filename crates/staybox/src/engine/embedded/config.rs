@@ -24,7 +24,7 @@ pub(super) fn of_spec(spec: &Spec) -> Result<Config> {
     each(&volumes, volume_name, "volume name", "letters, digits, `_`, `.` and `-`")?;
     let added = extras.added_capabilities.iter().map(String::as_str);
     Ok(Config {
-        network: network(&spec.network)?,
+        network: if spec.has_rules() { Network::Redirected } else { network(&spec.network)? },
         hostname: extras.hostname.clone().unwrap_or_default(),
         mounts: extras.tmpfs.iter().map(|text| tmpfs(text)).collect(),
         extra_hosts: each(&extras.extra_hosts, extra_host, "extra host", "NAME:ADDRESS")?,

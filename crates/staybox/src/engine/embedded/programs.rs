@@ -11,16 +11,14 @@ use staybox_monitor::api::{Ids, Monitor, Ownership};
 
 use super::store::{Store, write_once};
 use crate::base::error::Result;
-use crate::base::guest_binary;
-
-static MONITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/monitor"));
+use crate::base::{guest_binary, monitor_binary};
 
 /// Another build's programs are deleted at this age. If it is still in use, it writes them again.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
 impl Store {
     pub fn monitor(&self) -> Result<Monitor> {
-        self.install(concat!("monitor-", env!("STAYBOX_MONITOR_ID")), MONITOR).map(Monitor::new)
+        self.install(monitor_binary::NAME, monitor_binary::BINARY).map(Monitor::new)
     }
 
     pub fn guest(&self) -> Result<PathBuf> {

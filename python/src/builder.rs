@@ -128,6 +128,10 @@ impl Builder {
         self.manage(|manager| async move { manager.status().await.map(json) })
     }
 
+    fn network(&self) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.network().await.map(json) })
+    }
+
     fn processes(&self) -> PyResult<Operation> {
         self.manage(|manager| async move { manager.processes().await.map(json) })
     }

@@ -137,6 +137,7 @@ pub(crate) struct Output {
     stdout_dropped: u64,
     stderr_dropped: u64,
     cwd: Option<std::ffi::OsString>,
+    blocked: Json,
 }
 
 impl From<staybox::Output> for Output {
@@ -153,6 +154,7 @@ impl From<staybox::Output> for Output {
             stdout_dropped: output.stdout_dropped,
             stderr_dropped: output.stderr_dropped,
             cwd: output.directory.map(Into::into),
+            blocked: json(output.blocked),
         }
     }
 }

@@ -62,6 +62,10 @@ impl Sandbox {
         self.call(|sandbox| async move { sandbox.status().await.map(json) })
     }
 
+    fn network(&self) -> PyResult<Operation> {
+        self.call(|sandbox| async move { sandbox.network().await.map(json) })
+    }
+
     fn close(&self) -> PyResult<Operation> {
         self.call(|sandbox| async move { sandbox.close().await })
     }

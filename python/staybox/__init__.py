@@ -31,6 +31,7 @@ from ._jobs import AsyncJob, Job
 from ._manager import AsyncManager, Manager
 from ._native import VERSION as __version__
 from ._records import (
+    Attempt,
     Check,
     Chunk,
     Copied,
@@ -39,6 +40,7 @@ from ._records import (
     JobStatus,
     Log,
     Metadata,
+    Network,
     Output,
     Process,
     Reaped,
@@ -70,6 +72,7 @@ __all__ = [
     "AsyncManager",
     "AsyncReader",
     "AsyncSandbox",
+    "Attempt",
     "BusyError",
     "Check",
     "Child",
@@ -97,6 +100,7 @@ __all__ = [
     "LostError",
     "Manager",
     "Metadata",
+    "Network",
     "NotDirectoryError",
     "NotFoundError",
     "Output",

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 
 from . import _native
 from ._errors import ClosedError, CommandFailedError
+from ._network import explanation, output_of
 from ._records import Chunk, Output
 from ._settings import StrPath, pairs
 from ._streams import Data, as_bytes
@@ -76,7 +77,9 @@ def failure_of(output: Output) -> CommandFailedError:
     last = (output.stderr or output.stdout)[-_QUOTED_CHARACTERS:].splitlines()
     # A traceback goes to a terminal, which the sandbox must not drive.
     lines = (line if line.isprintable() else repr(line)[1:-1] for line in last)
-    error = CommandFailedError("\n  ".join([f"the command {what}", *lines]))
+    error = CommandFailedError(
+        "\n  ".join([f"the command {what}", *lines, *explanation(output.blocked)])
+    )
     error.output = output
     return error
 
@@ -107,7 +110,7 @@ class AsyncChild(AsyncClosing):
 
         Raises `WaitTimeoutError` after `timeout`, and leaves it running.
         """
-        return Output(**await self._attend(self._child.wait(timeout)))
+        return output_of(await self._attend(self._child.wait(timeout)))
 
     async def write(self, data: Data) -> None:
         """Writes to its piped stdin, and waits while it is behind with reading."""

@@ -6,7 +6,8 @@ import builtins
 import os
 
 from . import _settings
-from ._records import Check, Image, Process, Reaped, ReapReport, Removed, State, Status
+from ._network import network_of
+from ._records import Check, Image, Network, Process, Reaped, ReapReport, Removed, State, Status
 from ._settings import Setting
 from ._waiting import Blocking, Wait, blocking, in_event_loop, in_thread
 
@@ -33,6 +34,10 @@ class AsyncManager:
     async def processes(self) -> builtins.list[Process]:
         """The processes in the task's sandbox."""
         return [Process(**it) for it in await self._wait(self._builder.processes())]
+
+    async def network(self) -> Network:
+        """The rules of the task's sandbox, and where it has lately tried to go."""
+        return network_of(await self._wait(self._builder.network()))
 
     async def stop(self, *, force: bool = False) -> State | None:
         """Puts it to sleep, and returns the state that it was in, if it has a container.
@@ -90,6 +95,7 @@ class Manager(Blocking[AsyncManager]):
     list = blocking(AsyncManager.list)
     status = blocking(AsyncManager.status)
     processes = blocking(AsyncManager.processes)
+    network = blocking(AsyncManager.network)
     stop = blocking(AsyncManager.stop)
     remove = blocking(AsyncManager.remove)
     reset = blocking(AsyncManager.reset)

@@ -12,6 +12,31 @@ class Record(SimpleNamespace):
     """Not a dataclass, whose import would take longer than all the rest of the package's."""
 
 
+class Attempt(Record):
+    """A sandbox's attempts to reach one place, which all ended in one way."""
+
+    host: str
+    port: int | None
+    """`None` if it got no further than the lookup of the name."""
+    outcome: Literal["allowed", "blocked", "failed"]
+    reason: str | None
+    allow: str | None
+    """The rule that would allow it, if one would."""
+    count: int
+    age_seconds: int
+
+
+class Network(Record):
+    """A sandbox's rules, and what its gateway has seen since the sandbox last started."""
+
+    allow: list[str]
+    secrets: list[str]
+    running: bool
+    connections: list[Attempt]
+    suggested: list[str]
+    """Its rules, and those that would let through what was blocked."""
+
+
 class Output(Record):
     """How a command ended, and what it wrote."""
 
@@ -30,6 +55,8 @@ class Output(Record):
     stderr_dropped: int
     cwd: str | None
     """In a session, its working directory after the command."""
+    blocked: list[Attempt]
+    """What the sandbox's rules blocked while it ran."""
 
     def __repr__(self) -> str:
         always = ("exit_code", "stdout", "stderr")

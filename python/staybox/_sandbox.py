@@ -11,7 +11,8 @@ from ._command import AsyncChild, CommandOptions, Program, failure_of, prepare
 from ._errors import ClosedError
 from ._jobs import AsyncJob, job_status
 from ._manager import AsyncManager
-from ._records import Copied, Entry, JobStatus, Metadata, Output, ReapReport, Status
+from ._network import network_of, output_of
+from ._records import Copied, Entry, JobStatus, Metadata, Network, Output, ReapReport, Status
 from ._settings import Setting, StrPath
 from ._streams import AsyncConnection, AsyncFileWriter, AsyncForwarder, AsyncReader, Data, as_bytes
 from ._waiting import AsyncClosing, Wait, in_event_loop
@@ -81,6 +82,10 @@ class AsyncSandbox(AsyncClosing):
         """The sandbox as it is now. Looking does not wake it."""
         return Status(**await self._wait((await self._handle()).status()))
 
+    async def network(self) -> Network:
+        """Its rules, and where it has lately tried to go. Looking does not wake it."""
+        return network_of(await self._wait((await self._handle()).network()))
+
     async def close(self) -> None:
         """Lets go of the sandbox, and ends this handle's running commands.
 
@@ -104,7 +109,7 @@ class AsyncSandbox(AsyncClosing):
         Ctrl-C, or cancelling the task, kills its whole process tree.
         """
         prepared = prepare(await self._handle(), _required(command), options)
-        output = Output(**await self._wait(prepared.output()))
+        output = output_of(await self._wait(prepared.output()))
         if check and output.exit_code != 0:
             raise failure_of(output)
         return output

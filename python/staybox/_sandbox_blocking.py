@@ -46,6 +46,7 @@ class Sandbox(Closing[AsyncSandbox]):
         return self._core.id
 
     status = blocking(AsyncSandbox.status)
+    network = blocking(AsyncSandbox.network)
     close = blocking(AsyncSandbox.close)
     remove = blocking(AsyncSandbox.remove)
 

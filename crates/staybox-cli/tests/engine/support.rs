@@ -13,6 +13,7 @@ mod private_docker;
 mod proxy;
 mod repository;
 mod run;
+mod site;
 mod terminal;
 mod vm;
 
@@ -26,6 +27,7 @@ pub use mode::Mode;
 pub use private_docker::PrivateDocker;
 pub use proxy::{Killer, Proxy, Then};
 pub use run::{Outcome, Run, Running};
+pub use site::Site;
 pub use terminal::Terminal;
 pub use vm::VmUser;
 

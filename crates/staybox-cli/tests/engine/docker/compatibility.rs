@@ -1,6 +1,7 @@
 //! Today's build beside the last release, which `scripts/released` builds.
 
 mod interface;
+mod network;
 mod sandboxes;
 mod settings;
 

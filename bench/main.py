@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import embedded
+import gateway
 import latency
 import network
 import report
@@ -27,6 +28,7 @@ GROUPS = {
         throughput.stream,
         throughput.copy,
         network.download,
+        gateway.rules,
         throughput.clients,
         latency.contended,
         scale.idle,

@@ -19,20 +19,22 @@ BLOCK, BLOCKS = 16 << 20, 64
 
 def download() -> list[Row]:
     samples = json.loads(output("unshare", "--net", sys.executable, __file__))
+    return [rate("the embedded engine's default network", samples)]
+
+
+def rate(way: str, samples: Samples) -> Row:
     ours, host = (BLOCK * BLOCKS / median(samples[name]) / 1e6 for name in ("staybox", "host"))
-    return [
-        Row(
-            "`curl` of 1 GiB, through the embedded engine's default network",
-            f"{ours:.0f} MB/s",
-            f"host's loopback {host:.0f} MB/s",
-            f"{ours / host:.0%} of the host's rate",
-            "25%",
-            ours >= host / 4,
-        )
-    ]
+    return Row(
+        f"`curl` of 1 GiB, through {way}",
+        f"{ours:.0f} MB/s",
+        f"host's loopback {host:.0f} MB/s",
+        f"{ours / host:.0%} of the host's rate",
+        "25%",
+        ours >= host / 4,
+    )
 
 
-def _serve(listener: socket.socket) -> None:
+def serve(listener: socket.socket) -> None:
     """By `sendfile`, so that the server is not what holds the host back."""
     with open(os.memfd_create("block"), "w+b", buffering=0) as block:
         block.write(os.urandom(BLOCK))
@@ -48,7 +50,7 @@ def _serve(listener: socket.socket) -> None:
 def _measure() -> Samples:
     output("ip", "link", "set", "lo", "up")
     output("ip", "address", "add", PUBLIC, "dev", "lo")
-    threading.Thread(target=_serve, args=[socket.create_server((PUBLIC, 80))], daemon=True).start()
+    threading.Thread(target=serve, args=[socket.create_server((PUBLIC, 80))], daemon=True).start()
     curl = ("curl", "--silent", "--output", os.devnull, "--write-out", "%{time_total}", PUBLIC)
     with tempfile.TemporaryDirectory() as home:
         # With the `host` image, both sides run the same curl.

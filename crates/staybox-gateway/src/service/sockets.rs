@@ -37,8 +37,9 @@ const MAX_LISTENERS: usize = 96;
 /// Longer than programs keep an answer.
 const LISTENS_FOR: Duration = Duration::from_secs(120);
 /// How often, and how many times, to try for an address that the last gateway may still hold.
+/// Over a bridge, the guest may need seconds to learn that that one has died.
 const BIND_PAUSE: Duration = Duration::from_millis(20);
-const BIND_TRIES: usize = 100;
+const BIND_TRIES: usize = 350;
 /// A datagram's peer, as the guest writes it.
 const PEER_BYTES: usize = 6;
 

@@ -105,7 +105,7 @@ fn only_public_addresses_are_reached_and_by_the_hosts_proxy_if_it_has_one() {
 #[test]
 fn rules_open_a_private_server_beside_the_public_ones() {
     let fx = Fixture::new();
-    let _echo = serve(&fx, ECHO);
+    let _echo = serve(&fx, &ECHO.replace("8001", "8003"));
     let fetch = |task: &str, url: &str| {
         let result = fx.staybox(["run", "--json", "--task", task, "curl", "-s", url]).outcome();
         let result: serde_json::Value = serde_json::from_str(&result.stdout).unwrap();
@@ -113,14 +113,14 @@ fn rules_open_a_private_server_beside_the_public_ones() {
         text.unwrap().to_owned()
     };
 
-    fx.staybox(["up", "--task=wild", "--allow=*.test:8001"]).succeeds();
-    assert_eq!(fetch("wild", "public.test:8001/a"), "/a");
-    assert_eq!(fetch("wild", "private.test:8001"), "it leads to an address that is not public");
-    assert_eq!(fetch("wild", "11.0.0.1:8001"), "no rule allows it");
+    fx.staybox(["up", "--task=wild", "--allow=*.test:8003"]).succeeds();
+    assert_eq!(fetch("wild", "public.test:8003/a"), "/a");
+    assert_eq!(fetch("wild", "private.test:8003"), "it leads to an address that is not public");
+    assert_eq!(fetch("wild", "11.0.0.1:8003"), "no rule allows it");
 
-    fx.staybox(["up", "--task=mirror", "--allow=@public", "--allow=10.0.0.0/8:8001"]).succeeds();
+    fx.staybox(["up", "--task=mirror", "--allow=@public", "--allow=10.0.0.0/8:8003"]).succeeds();
     for server in ["11.0.0.1", "public.test", "10.0.0.1", "private.test"] {
-        assert_eq!(fetch("mirror", &format!("{server}:8001/b")), "/b");
+        assert_eq!(fetch("mirror", &format!("{server}:8003/b")), "/b");
     }
-    assert_eq!(fetch("mirror", "10.0.0.1:8002"), "no rule allows it");
+    assert_eq!(fetch("mirror", "10.0.0.1:8004"), "no rule allows it");
 }

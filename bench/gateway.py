@@ -48,7 +48,7 @@ def _listen(serve) -> int:
 
 @contextmanager
 def _sandbox(task: str, *flags: str) -> Iterator[partial[str]]:
-    output("staybox", "up", task, *flags)
+    output("staybox", "up", "--task", task, *flags)
     where = [flag for flag in flags if flag.startswith("--engine")]
     try:
         yield partial(output, "staybox", "run", "--task", task, *where, "--")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import embedded
 import frameworks
+import gateway
 import latency
 import network
 import report
@@ -28,6 +29,7 @@ GROUPS = {
         throughput.stream,
         throughput.copy,
         network.download,
+        gateway.rules,
         throughput.clients,
         latency.contended,
         scale.idle,

@@ -47,6 +47,7 @@ pub(super) async fn create_completed(target: &Target<'_>, order: Order<'_>) -> R
     context.settings.check_usable()?;
     let engine = context.engine.describe().await?;
     engine.architecture.as_deref().map(guest_binary::for_machine).transpose()?;
+    super::gateway::check(context, &order.recipe.spec)?;
     check_mounts(context, &order.recipe.spec).await?;
     let mut record = ContainerRecord {
         ephemeral: target.is_ephemeral(),

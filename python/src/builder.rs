@@ -132,6 +132,10 @@ impl Builder {
         self.manage(|manager| async move { manager.network().await.map(json) })
     }
 
+    fn change_rules(&self) -> PyResult<Operation> {
+        self.manage(|manager| async move { manager.change_rules().await.map(json) })
+    }
+
     fn processes(&self) -> PyResult<Operation> {
         self.manage(|manager| async move { manager.processes().await.map(json) })
     }

@@ -39,6 +39,10 @@ class AsyncManager:
         """The rules of the task's sandbox, and where it has lately tried to go."""
         return network_of(await self._wait(self._builder.network()))
 
+    async def change_rules(self) -> None:
+        """Gives a sandbox that has rules this manager's `allow` and `secrets`. No process ends."""
+        await self._wait(self._builder.change_rules())
+
     async def stop(self, *, force: bool = False) -> State | None:
         """Puts it to sleep, and returns the state that it was in, if it has a container.
 
@@ -96,6 +100,7 @@ class Manager(Blocking[AsyncManager]):
     status = blocking(AsyncManager.status)
     processes = blocking(AsyncManager.processes)
     network = blocking(AsyncManager.network)
+    change_rules = blocking(AsyncManager.change_rules)
     stop = blocking(AsyncManager.stop)
     remove = blocking(AsyncManager.remove)
     reset = blocking(AsyncManager.reset)

@@ -30,6 +30,9 @@ def test_a_result_says_what_was_blocked(server):
         assert [it.outcome for it in box.network().connections] == ["blocked", "allowed"]
     assert staybox.Manager("listed").network().suggested == ["a.test", server]
 
+    staybox.Manager("listed", allow=["a.test"]).change_rules()
+    assert staybox.Manager("listed").network().allow == ["a.test"]
+
 
 def test_an_ephemeral_sandbox_gets_only_a_placeholder(monkeypatch):
     async def look():

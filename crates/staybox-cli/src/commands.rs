@@ -19,6 +19,7 @@ mod shell;
 mod status;
 mod stop;
 mod up;
+mod update;
 
 use clap::Parser;
 use futures_util::future::LocalBoxFuture;
@@ -64,6 +65,8 @@ pub(crate) enum Command {
     Ps(ps::Args),
     /// Show a sandbox's network rules, and where it has tried to go
     Net(net::Args),
+    /// Change a sandbox's network rules, and end no process
+    Update(update::Args),
     /// Put sandboxes to sleep: their processes end, and their files stay
     Stop(stop::Args),
     /// Remove sandboxes; their workspaces stay, unless purged
@@ -98,6 +101,7 @@ impl Command {
             Self::Status(args) => Box::pin(status::run(args)),
             Self::Ps(args) => Box::pin(ps::run(args)),
             Self::Net(args) => Box::pin(net::run(args)),
+            Self::Update(args) => Box::pin(update::run(args)),
             Self::Stop(args) => Box::pin(stop::run(args)),
             Self::Rm(args) => Box::pin(rm::run(args)),
             Self::Reset(args) => Box::pin(reset::run(args)),

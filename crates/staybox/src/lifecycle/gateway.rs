@@ -164,16 +164,22 @@ pub(crate) async fn current(context: &Context) -> Result<(Instance, Recipe)> {
 }
 
 /// Gives the task's sandbox the rules that the settings ask for, and ends no process. Connections
-/// that they no longer allow are cut. False, with nothing changed, if it needs a new container: it
-/// has no rules so far, or differs in more than them.
-pub(crate) async fn change_rules(context: &Context) -> Result<bool> {
+/// that they no longer allow are cut.
+pub(crate) async fn change_rules(context: &Context) -> Result<()> {
     let directory = context.task_directory();
     let _task = directory.lock().await;
     let (it, has) = current(context).await?;
     let asked = recipe::asked(&context.settings, Some(&has));
     let differences = drift::differences(&has.spec, &asked.spec);
-    if !has.spec.has_rules() || !differences.iter().all(drift::Difference::is_rule) {
-        return Ok(false);
+    let obstacle = match differences.iter().find(|it| !it.is_rule()) {
+        _ if !has.spec.has_rules() => Some("it was made with none".to_owned()),
+        other => other.map(ToString::to_string),
+    };
+    if let Some(obstacle) = obstacle {
+        let reset = drift::reset_command(&context.settings, &context.flags);
+        return Err(Error::new(ErrorKind::Drift, "only a sandbox's rules can change in place")
+            .caused_by(obstacle)
+            .with_hint(format!("`{reset}` makes a new container, with the same workspace")));
     }
     let (allow, secrets) = (asked.spec.allow.clone(), asked.spec.secrets.clone());
     let mut now = recipe::in_force(has, asked);
@@ -197,5 +203,5 @@ pub(crate) async fn change_rules(context: &Context) -> Result<bool> {
         memo.recipe = now;
         directory.save(&memo);
     }
-    Ok(true)
+    Ok(())
 }

@@ -58,7 +58,7 @@ pub(super) fn split(text: &str) -> Vec<String> {
 }
 
 pub(super) fn sets(given: &Value) -> Checked<Sets> {
-    let bad = || Problem::new("it is no table of lists", r#"write {"python": ["pypi.org"]}"#);
+    let bad = || Problem::new("it is no table of lists", r#"write {"python": ["example.com"]}"#);
     let table = match given {
         Value::Null => return Ok(Sets::new()),
         Value::String(text) if value::is_none(text) => return Ok(Sets::new()),

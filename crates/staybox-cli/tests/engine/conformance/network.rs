@@ -219,11 +219,9 @@ async fn rules_change_under_running_processes_and_never_change_back() {
         let mut stream = stream.spawn().await.unwrap();
         assert_eq!(stream.next().await.unwrap(), staybox::Event::Stdout("first\n".into()));
 
-        let change = async |builder: staybox::Builder| {
-            builder.manager().unwrap().change_rules().await.unwrap()
-        };
-        assert!(!change(fx.builder().allow(echo).sudo(true)).await);
-        assert!(change(fx.builder().allow(echo)).await);
+        let update = || fx.staybox(["update", "--allow", echo]);
+        assert!(update().arg("--sudo").refuses().contains("`staybox reset"));
+        update().succeeds();
         let rest = stream.output().await.unwrap().stdout_text().into_owned();
         assert!(rest.ends_with("\nnew\n") && !rest.contains("ended 0"), "{rest}");
 

@@ -13,9 +13,10 @@ impl Manager {
     }
 
     /// Gives the task's sandbox the rules and secrets that the settings ask for, and ends no process.
-    /// False, with nothing changed, if that takes a new container.
-    #[doc(hidden)]
-    pub async fn change_rules(&self) -> Result<bool> {
+    ///
+    /// This fails with [`ErrorKind::Drift`](crate::ErrorKind::Drift), and changes nothing, if the
+    /// sandbox has no rules so far, or differs from the settings in more than them.
+    pub async fn change_rules(&self) -> Result<()> {
         gateway::change_rules(&self.context).await
     }
 }

@@ -11,9 +11,9 @@ fn network(config: &str, builder: Builder) -> String {
 
 #[test]
 fn sets_are_spelt_out_from_a_file_or_as_they_were_saved() {
-    let file = "[allow_sets]\nPython = ['pypi.org', '*.Hosted.test']";
-    let expected = "none *.hosted.test @public:22 pypi.org";
-    assert_eq!(network(file, plain().allow("@python").allow("@public:22,pypi.org")), expected);
+    let file = "[allow_sets]\nPython = ['index.test', '*.Hosted.test']";
+    let expected = "none *.hosted.test @public:22 index.test";
+    assert_eq!(network(file, plain().allow("@python").allow("@public:22,index.test")), expected);
 
     let world = World::new();
     world.config(plain()).set("allow_sets", r#"{"a": ["a.test"]}"#).unwrap();

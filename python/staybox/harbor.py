@@ -58,7 +58,14 @@ class StayboxEnvironment(BaseEnvironment):
     @property
     def capabilities(self) -> EnvironmentCapabilities:
         # Harbor itself refuses a task that needs more.
-        return EnvironmentCapabilities(disable_internet=True)
+        return EnvironmentCapabilities(
+            disable_internet=True,
+            network_allowlist=True,
+            network_allowlist_hostnames=True,
+            network_allowlist_wildcard_hostnames=True,
+            network_allowlist_ipv4_addresses=True,
+            network_allowlist_ipv4_cidrs=True,
+        )
 
     @classmethod
     def resource_capabilities(cls) -> EnvironmentResourceCapabilities:
@@ -105,7 +112,9 @@ class StayboxEnvironment(BaseEnvironment):
         asked = {
             "cpus": self._effective_cpus,
             "memory": memory and f"{memory}m",
-            "network": "none" if self._network_disabled else None,
+            # `none` also sets aside the rules and secrets of the user's configuration.
+            "network": None if self._network_is_public else "none",
+            "allow": [f"{host}:*" for host in self.network_policy.allowed_hosts] or None,
             "workdir": self.task_env_config.workdir,
             "mounts": [_mount(it) for it in self._host_mounts] or None,
         }

@@ -113,10 +113,16 @@ async def test_a_task_gets_what_it_asks_for(tmp_path):
         await ours.stop(delete=True)
 
 
+def test_an_allow_list_becomes_ours(tmp_path):
+    listed = NetworkPolicy(network_mode="allowlist", allowed_hosts=["*.a.test", "192.0.2.0/24"])
+    settings = environment(tmp_path, {"docker_image": BUSYBOX}, network_policy=listed)._settings()
+    assert (settings["network"], settings["allow"]) == ("none", ["*.a.test:*", "192.0.2.0/24:*"])
+
+
 async def test_what_cannot_be_honoured_is_refused(tmp_path):
     config = {"docker_image": BUSYBOX}
-    listed = NetworkPolicy(network_mode="allowlist", allowed_hosts=["example.test"])
-    with pytest.raises(ValueError, match="allowlist"):
+    listed = NetworkPolicy(network_mode="allowlist", allowed_hosts=["2001:db8::1"])
+    with pytest.raises(ValueError, match="IPv6"):
         environment(tmp_path, config, network_policy=listed)
     closed = NetworkPolicy(network_mode="no-network")
     with pytest.raises(ValueError, match="`allow` is for the task"):

@@ -148,7 +148,7 @@ def refuse_proxy() -> None:
         raise InvalidInputError(
             "`proxy.enabled` is set, and staybox cannot use Hermes's egress proxy\n"
             "hint: keep Hermes's own `docker` backend; or turn the proxy off, "
-            "and confine the sandbox with `terminal.docker_network: false`"
+            "and use staybox's own `allow` and `secrets`"
         )
 
 

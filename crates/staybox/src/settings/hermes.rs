@@ -143,7 +143,7 @@ impl Profile {
             file.display()
         );
         let hint = "keep Hermes's own `docker` backend; or turn the proxy off, \
-                    and confine the sandbox with `terminal.docker_network: false`";
+                    and use staybox's own `allow` and `secrets`";
         (!is_off).then(|| invalid(message, hint))
     }
 }

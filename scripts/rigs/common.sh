@@ -6,6 +6,10 @@ die() {
   exit 1
 }
 
+# The variables of a build whose guest and monitor have only to work.
+# shellcheck disable=SC2034 # Those who source this use it.
+quick_guest=(CARGO_PROFILE_GUEST_{LTO=off,OPT_LEVEL=0,CODEGEN_UNITS=16})
+
 # retry SECONDS COMMAND...: runs it quietly until it succeeds.
 retry() {
   local end=$((SECONDS + $1))

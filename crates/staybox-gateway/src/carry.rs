@@ -14,11 +14,18 @@ use crate::opening::{self, Opening};
 use crate::socket::{Client, Socket, rewind};
 
 /// Returns when both directions have ended.
-pub async fn carry(gateway: &Rc<Gateway>, route: &Route, server: Server, client: Client) -> Result<(), Error> {
+pub async fn carry(
+    gateway: &Rc<Gateway>,
+    route: &Route,
+    server: Server,
+    client: Client,
+) -> Result<(), Error> {
     let work = async {
         // Boxed, so that plain connections don't pay for the state of the others.
         match server {
-            Server::Requests => Box::pin(Session::to(gateway, route, None, false).serve(client)).await,
+            Server::Requests => {
+                Box::pin(Session::to(gateway, route, None, false).serve(client)).await
+            }
             Server::Socket(server) if gateway.checks_names(route) => {
                 Box::pin(inspect(gateway, route, client, server)).await
             }
@@ -56,7 +63,9 @@ async fn inspect(
             let client = accepted.map_err(|cause| gateway.fail(target, cause))?;
             Session::to(gateway, route, Some(server), true).serve(client).await
         }
-        Opening::Http => Session::to(gateway, route, Some(server), false).serve(rewind(read, client)).await,
+        Opening::Http => {
+            Session::to(gateway, route, Some(server), false).serve(rewind(read, client)).await
+        }
         Opening::Tls(_) | Opening::Other => {
             server.write_all(&read).await?;
             drop(read);

@@ -200,7 +200,8 @@ impl Gateway {
         reason: Option<&dyn Display>,
         rule: Option<String>,
     ) {
-        let (host, reason, last) = (host.to_string(), reason.map(ToString::to_string), SystemTime::now());
+        let (host, reason, last) =
+            (host.to_string(), reason.map(ToString::to_string), SystemTime::now());
         self.log.borrow_mut().add(Record { host, port, outcome, reason, rule, count: 1, last });
     }
 
@@ -255,7 +256,9 @@ impl Gateway {
 /// in a cloud, or for what no rule can allow.
 pub fn rule_for(host: &Host, port: Option<u16>) -> Option<String> {
     match (host, port) {
-        (Host::Address(it), _) if it.is_link_local() || it.is_loopback() || it.is_unspecified() => None,
+        (Host::Address(it), _) if it.is_link_local() || it.is_loopback() || it.is_unspecified() => {
+            None
+        }
         (Host::Name(name), _) if name.as_str() == "localhost" => None,
         (_, None | Some(HTTP_PORT | HTTPS_PORT)) => Some(host.to_string()),
         (_, Some(port)) => Some(format!("{host}:{port}")),

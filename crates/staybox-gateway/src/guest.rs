@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, getsockname, recvmsg};
 use staybox_protocol::{
-    CHUNK, GatewayRequest, GuestHello, HostHello, Item, KNOWS_GATEWAYS, Opener, Reply, Request, Role,
-    Stream, VERSION, host_end, read_hello, write_hello,
+    CHUNK, GatewayRequest, GuestHello, HostHello, Item, KNOWS_GATEWAYS, Opener, Reply, Request,
+    Role, Stream, VERSION, host_end, read_hello, write_hello,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
@@ -38,13 +38,18 @@ pub enum Lent {
 
 impl Guest {
     /// `is_framed` says that what comes is an exec's output, as Docker frames it.
-    pub async fn greet(socket: OwnedFd, is_framed: bool, handoff: Option<UnixListener>) -> io::Result<Self> {
+    pub async fn greet(
+        socket: OwnedFd,
+        is_framed: bool,
+        handoff: Option<UnixListener>,
+    ) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&socket, true)?;
         // Only reads and writes are asked of it, so it may as well be a TCP socket.
         let (reader, mut writer) = UnixStream::from_std(socket.into())?.into_split();
         let mut reader: Box<dyn AsyncRead + Unpin> =
             if is_framed { Box::new(unframe(reader)) } else { Box::new(reader) };
-        let hello: GuestHello = timeout(DEADLINE, read_hello(&mut reader)).await?.map_err(io::Error::other)?;
+        let hello: GuestHello =
+            timeout(DEADLINE, read_hello(&mut reader)).await?.map_err(io::Error::other)?;
         if hello.version < KNOWS_GATEWAYS {
             return Err(io::Error::other("the guest is too old"));
         }
@@ -71,7 +76,8 @@ impl Guest {
     pub async fn bind(&self, address: SocketAddrV4, datagrams: bool) -> io::Result<Lent> {
         let handoff = self.handoff.lock().await;
         let (endpoint, hand_over) = ((address.ip().octets(), address.port()), handoff.is_some());
-        match (self.ask(GatewayRequest::Bind { endpoint, datagrams, hand_over }).await?, &*handoff) {
+        match (self.ask(GatewayRequest::Bind { endpoint, datagrams, hand_over }).await?, &*handoff)
+        {
             ((Reply::Done, _), Some(handoff)) => {
                 let is_there = |it: &OwnedFd| getsockname(it).is_ok_and(|it| it == address.into());
                 let peers = handoff.incoming().take(MAX_HANDOFFS).map_while(Result::ok);

@@ -42,7 +42,12 @@ pub struct Session {
 
 impl Session {
     pub fn to(gateway: &Rc<Gateway>, route: &Route, server: Option<Socket>, is_tls: bool) -> Self {
-        Self { route: Some(route.clone()), is_tls, unused: server.into(), ..Self::as_proxy(gateway) }
+        Self {
+            route: Some(route.clone()),
+            is_tls,
+            unused: server.into(),
+            ..Self::as_proxy(gateway)
+        }
     }
 
     pub fn as_proxy(gateway: &Rc<Gateway>) -> Self {
@@ -70,9 +75,13 @@ impl Session {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Answer {
-        let target = self.route.as_ref().map(|it| it.target.clone()).or_else(|| asked_for(&request));
+        let target =
+            self.route.as_ref().map(|it| it.target.clone()).or_else(|| asked_for(&request));
         let Some(target) = target else {
-            return own(StatusCode::BAD_REQUEST, "staybox: this is no request for a proxy\n".into());
+            return own(
+                StatusCode::BAD_REQUEST,
+                "staybox: this is no request for a proxy\n".into(),
+            );
         };
         let route = match &self.route {
             Some(route) => Ok(route.clone()),
@@ -232,7 +241,8 @@ mod tests {
 
     #[test]
     fn only_a_websocket_may_take_the_connection_over() {
-        for (protocol, is_kept) in [("WebSocket", true), ("h2c", false), ("websocket, h2c", false)] {
+        for (protocol, is_kept) in [("WebSocket", true), ("h2c", false), ("websocket, h2c", false)]
+        {
             let request = Request::get("http://a.test/p?q").header(UPGRADE, protocol);
             let mut request = request.body(()).unwrap();
             for_the_server(&mut request);

@@ -57,7 +57,9 @@ fn tls(hello: &mut Acceptor, mut new: &[u8]) -> Option<Opening> {
     while !new.is_empty() {
         let accepted = hello.read_tls(&mut new).ok().and_then(|_| hello.accept().ok());
         match accepted {
-            Some(Some(it)) => return Some(Opening::Tls(it.client_hello().server_name().map(Into::into))),
+            Some(Some(it)) => {
+                return Some(Opening::Tls(it.client_hello().server_name().map(Into::into)));
+            }
             Some(None) => {}
             None => return Some(Opening::Unreadable),
         }

@@ -40,7 +40,8 @@ pub fn put_in<'a, B>(
             if credentials.is_some() {
                 text = format!("Basic {}", BASE64_STANDARD.encode(text));
             }
-            *value = HeaderValue::from_str(&text).map_err(|_| format!("{name} cannot be in a header"))?;
+            *value = HeaderValue::from_str(&text)
+                .map_err(|_| format!("{name} cannot be in a header"))?;
         }
     }
     Ok(())

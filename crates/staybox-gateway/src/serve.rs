@@ -88,7 +88,11 @@ pub async fn accept(listener: &TcpListener, places: &Arc<Semaphore>) -> (SocketA
 }
 
 /// Carries a connection, if the policy allows it.
-pub async fn connect(gateway: &Rc<Gateway>, destination: SocketAddrV4, client: Client) -> Result<(), Error> {
+pub async fn connect(
+    gateway: &Rc<Gateway>,
+    destination: SocketAddrV4,
+    client: Client,
+) -> Result<(), Error> {
     let route = gateway.route(gateway.target(destination).ok_or(Error::NoSuchHost)?).await?;
     let server = gateway.open(&route).await?;
     carry::carry(gateway, &route, server, client).await

@@ -108,7 +108,8 @@ impl Service {
                 // The sandbox may have installed other authorities. If it fails, the last ones stay.
                 let _ = configure(&sockets, false).await;
             }
-            let mut missing = Vec::from_iter(names().filter(|it| !gateway.values.borrow().contains_key(it)));
+            let mut missing =
+                Vec::from_iter(names().filter(|it| !gateway.values.borrow().contains_key(it)));
             missing.dedup();
             Ok(missing)
         })

@@ -44,13 +44,21 @@ impl Drop for Socket {
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, to: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        to: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, to)
     }
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, from: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        from: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, from)
     }
 
@@ -92,12 +100,24 @@ pub struct Relayed {
 impl Relayed {
     pub fn new(Stream { sender, inbox, .. }: Stream, place: OwnedSemaphorePermit) -> Self {
         let (unread, sending) = Default::default();
-        Self { sender, inbox, unread, has_heard_end: false, has_ended: false, sending, _place: place }
+        Self {
+            sender,
+            inbox,
+            unread,
+            has_heard_end: false,
+            has_ended: false,
+            sending,
+            _place: place,
+        }
     }
 }
 
 impl AsyncRead for Relayed {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, to: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        to: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         while self.unread.position() == self.unread.get_ref().len() as u64 && !self.has_heard_end {
             self.unread = Cursor::default();
             let item = ready!(pin!(self.inbox.next()).poll(cx));
@@ -112,7 +132,11 @@ impl AsyncRead for Relayed {
 }
 
 impl AsyncWrite for Relayed {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, from: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        from: &[u8],
+    ) -> Poll<io::Result<usize>> {
         ready!(self.as_mut().poll_flush(cx))?;
         let (sender, bytes) = (self.sender.clone(), from[..from.len().min(CHUNK)].to_vec());
         let length = bytes.len();

@@ -89,7 +89,9 @@ impl Tls {
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .and_then(|it| it.with_no_client_auth().with_single_cert(vec![certificate.into()], key));
+            .and_then(|it| {
+                it.with_no_client_auth().with_single_cert(vec![certificate.into()], key)
+            });
         let mut config = config.map_err(io::Error::other)?;
         config.alpn_protocols = vec![HTTP_1.into()];
         Ok(acceptors.entry(name).or_insert(Arc::new(config).into()).clone())

@@ -85,7 +85,9 @@ impl Sockets {
                 Err(cause) if cause.kind() != io::ErrorKind::TimedOut && tries.next().is_some() => {
                     sleep(BIND_PAUSE).await;
                 }
-                bound => return bound.map_err(|it| io::Error::other(format!("at {address}, {it}"))),
+                bound => {
+                    return bound.map_err(|it| io::Error::other(format!("at {address}, {it}")));
+                }
             }
         }
     }
@@ -132,7 +134,9 @@ impl Sockets {
             match self.guest.bind(address, false).await {
                 Ok(socket) => drop(listeners.insert(address, self.listen_for_a_while(socket))),
                 Err(cause) => {
-                    drop(self.gateway.fail(&Target { host: Host::Name(name.clone()), port }, cause));
+                    drop(
+                        self.gateway.fail(&Target { host: Host::Name(name.clone()), port }, cause),
+                    );
                 }
             }
         }
@@ -155,7 +159,11 @@ impl Sockets {
         Listener { task, last_used }
     }
 
-    async fn accept_all(self: &Rc<Self>, socket: Lent, last_used: &Cell<Instant>) -> io::Result<()> {
+    async fn accept_all(
+        self: &Rc<Self>,
+        socket: Lent,
+        last_used: &Cell<Instant>,
+    ) -> io::Result<()> {
         match socket {
             Lent::Descriptor(socket) => {
                 let listener = std::net::TcpListener::from(socket);
@@ -176,7 +184,9 @@ impl Sockets {
                         && let Ok(place) = self.places.clone().try_acquire_owned()
                     {
                         let client = Box::new(Relayed::new(stream, place));
-                        spawn_local(self.clone().serve(SocketAddrV4::new(address.into(), port), client));
+                        spawn_local(
+                            self.clone().serve(SocketAddrV4::new(address.into(), port), client),
+                        );
                     }
                 }
                 Ok(())

@@ -8,6 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 import embedded
+import frameworks
+import gateway
 import latency
 import network
 import report
@@ -28,6 +30,7 @@ GROUPS = {
         throughput.stream,
         throughput.copy,
         network.download,
+        gateway.rules,
         throughput.clients,
         latency.contended,
         scale.idle,
@@ -38,9 +41,12 @@ GROUPS = {
         embedded.embedded_many,
         snapshots.snapshots_embedded,
         snapshots.snapshots_docker,
+        frameworks.frameworks,
         latency.kubernetes,
     )
 }
+#: They have engines of their own.
+APART = ("frameworks", "kubernetes")
 
 
 def empty_the_engine() -> None:
@@ -56,8 +62,8 @@ def main(saved: Path, names: list[str]) -> None:
             f"error: no such group: {', '.join(unknown)}\nhint: choose from {', '.join(GROUPS)}"
         )
     kept = json.loads(saved.read_text()) if saved.exists() else {}
-    for name in names or [name for name in GROUPS if name != "kubernetes"]:
-        if name != "kubernetes":
+    for name in names or [name for name in GROUPS if name not in APART]:
+        if name not in APART:
             empty_the_engine()
             kept["machine"] = report.machine()
         rows = GROUPS[name]()

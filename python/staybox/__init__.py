@@ -31,6 +31,7 @@ from ._jobs import AsyncJob, Job
 from ._manager import AsyncManager, Manager
 from ._native import VERSION as __version__
 from ._records import (
+    Attempt,
     Change,
     Check,
     Chunk,
@@ -41,6 +42,7 @@ from ._records import (
     JobStatus,
     Log,
     Metadata,
+    Network,
     Output,
     PastCommand,
     Process,
@@ -74,6 +76,7 @@ __all__ = [
     "AsyncManager",
     "AsyncReader",
     "AsyncSandbox",
+    "Attempt",
     "BusyError",
     "Change",
     "Check",
@@ -103,6 +106,7 @@ __all__ = [
     "LostError",
     "Manager",
     "Metadata",
+    "Network",
     "NotDirectoryError",
     "NotFoundError",
     "Output",

@@ -11,7 +11,8 @@ from ._command import AsyncChild, CommandOptions, Program, failure_of, prepare
 from ._errors import ClosedError
 from ._jobs import AsyncJob, job_status
 from ._manager import AsyncManager
-from ._records import Copied, Entry, JobStatus, Metadata, Output, ReapReport, Status
+from ._network import network_of, output_of
+from ._records import Copied, Entry, JobStatus, Metadata, Network, Output, ReapReport, Status
 from ._settings import Setting, StrPath
 from ._snapshots import Snapshots
 from ._streams import AsyncConnection, AsyncFileWriter, AsyncForwarder, AsyncReader, Data, as_bytes
@@ -36,6 +37,7 @@ class AsyncSandbox(AsyncClosing, Snapshots):
         self._opened: _native.Sandbox | None = None
         self._name = ""
         self._is_closed = False
+        self._user: str | None = None
 
     def __await__(self) -> Generator[Any, None, AsyncSandbox]:
         return self.__aenter__().__await__()
@@ -54,6 +56,10 @@ class AsyncSandbox(AsyncClosing, Snapshots):
         return self._opened
 
     async def _handle(self) -> _native.Sandbox:
+        handle = await self._own_handle()
+        return handle if self._user is None else handle.as_user(self._user)
+
+    async def _own_handle(self) -> _native.Sandbox:
         if self._opened is None:
             raise ClosedError("the sandbox is not open\nhint: use `async with`, or await it")
         if not self._opened.inherited:
@@ -78,9 +84,22 @@ class AsyncSandbox(AsyncClosing, Snapshots):
         """The engine's id of the container that this handle last reached; `None` once closed."""
         return None if self._opened is None else self._opened.id
 
+    def as_user(self, user: str | None) -> AsyncSandbox:
+        """The same open handle, with the rights of `user` in its commands and file calls.
+
+        `None` is the handle's usual user. Closing either closes both.
+        """
+        twin = object.__new__(AsyncSandbox)
+        vars(twin).update(vars(self), _user=user)
+        return twin
+
     async def status(self) -> Status:
         """The sandbox as it is now. Looking does not wake it."""
         return Status(**await self._wait((await self._handle()).status()))
+
+    async def network(self) -> Network:
+        """Its rules, and where it has lately tried to go. Looking does not wake it."""
+        return network_of(await self._wait((await self._handle()).network()))
 
     async def close(self) -> None:
         """Lets go of the sandbox, and ends this handle's running commands.
@@ -116,7 +135,7 @@ class AsyncSandbox(AsyncClosing, Snapshots):
         Ctrl-C, or cancelling the task, kills its whole process tree.
         """
         prepared = prepare(await self._handle(), _required(command), options)
-        output = Output(**await self._wait(prepared.output()))
+        output = output_of(await self._wait(prepared.output()))
         if check and output.exit_code != 0:
             raise failure_of(output)
         return output

@@ -11,6 +11,7 @@ mod image;
 mod job;
 mod ls;
 mod mcp;
+mod net;
 mod port;
 mod ps;
 mod reap;
@@ -66,6 +67,8 @@ pub(crate) enum Command {
     Status(status::Args),
     /// List the processes in a sandbox
     Ps(ps::Args),
+    /// Show a sandbox's network rules, and where it has tried to go
+    Net(net::Args),
     /// Put sandboxes to sleep: their processes end, and their files stay
     Stop(stop::Args),
     /// Remove sandboxes; their workspaces stay, unless purged
@@ -73,7 +76,7 @@ pub(crate) enum Command {
     Rm(rm::Args),
     /// Give tasks new containers; their workspaces stay, unless purged
     Reset(reset::Args),
-    /// Change a sandbox's mounts, network, user or limits, and keep every file
+    /// Change a sandbox's mounts, network, rules, user or limits, and keep every file
     Update(update::Args),
     /// Save a sandbox's files, and put them back
     Snapshot(snapshot::Args),
@@ -109,6 +112,7 @@ impl Command {
             Self::Ls(args) => Box::pin(ls::run(args)),
             Self::Status(args) => Box::pin(status::run(args)),
             Self::Ps(args) => Box::pin(ps::run(args)),
+            Self::Net(args) => Box::pin(net::run(args)),
             Self::Stop(args) => Box::pin(stop::run(args)),
             Self::Rm(args) => Box::pin(rm::run(args)),
             Self::Reset(args) => Box::pin(reset::run(args)),

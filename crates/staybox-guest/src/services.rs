@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod freeze;
+pub mod gateway;
 pub mod jobs;
 pub mod port;
 pub mod run;

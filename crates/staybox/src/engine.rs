@@ -11,6 +11,7 @@ mod choice;
 mod docker;
 #[cfg(target_os = "linux")]
 mod embedded;
+mod gating;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub(crate) use self::abilities::{
     Pausing, Renaming, Resizing, Sleeping,
 };
 pub(crate) use self::choice::select;
+pub(crate) use self::gating::Gating;
 pub(crate) use self::snapshots::{COPY_LIMIT, Snapshots, Tree, Worker, WorkerOrder};
 use crate::base::error::{Error, Result};
 use crate::base::notice::Notifier;
@@ -124,6 +126,10 @@ pub(crate) trait Engine: Send + Sync {
     }
 
     fn resizing(&self) -> Option<&dyn Resizing> {
+        None
+    }
+
+    fn gating(&self) -> Option<&dyn Gating> {
         None
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod context;
 pub(crate) mod create;
 pub(crate) mod find;
 pub(crate) mod fork;
+pub(crate) mod gateway;
 pub(crate) mod job_ids;
 pub(crate) mod loss;
 pub(crate) mod mounts;

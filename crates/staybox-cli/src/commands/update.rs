@@ -11,6 +11,7 @@ Examples:
   staybox update -v ~/data:/data:ro   Installed packages stay, and processes end
   staybox update web --network none
   staybox update --memory 8g          A limit changes in place, and processes go on
+  staybox update --allow example.com  So do the rules of a sandbox that has some
 
 Another image needs `staybox reset`.";
 

@@ -14,6 +14,7 @@ mod proxy;
 mod purged;
 mod repository;
 mod run;
+mod site;
 mod terminal;
 mod vm;
 
@@ -28,6 +29,7 @@ pub use private_docker::PrivateDocker;
 pub use proxy::{Killer, Proxy, Then};
 pub use purged::Purged;
 pub use run::{Outcome, Run, Running};
+pub use site::Site;
 pub use terminal::Terminal;
 pub use vm::VmUser;
 

@@ -10,6 +10,7 @@ use crate::command::{Defaults, Launcher, Logins};
 use crate::lifetime::hosts::Hosts;
 use crate::process::{Census, Helpers};
 use crate::services::freeze::Freezer;
+use crate::services::gateway::Gateway;
 use crate::services::jobs::Jobs;
 use crate::sys::cgroup::Counter;
 use crate::sys::descriptors::Reserve;
@@ -26,6 +27,7 @@ pub struct Guest {
     /// Absent if the file is the host's.
     pub hosts: Option<Hosts>,
     pub link: Link,
+    pub gateway: Gateway,
     pub reserve: Reserve,
 }
 
@@ -56,6 +58,7 @@ impl Guest {
             freezer: Freezer::default(),
             hosts: args.owns_hosts.then(Hosts::restore),
             link: Link::default(),
+            gateway: Gateway::default(),
             reserve: Reserve::new(),
         })
     }

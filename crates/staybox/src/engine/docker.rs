@@ -20,6 +20,7 @@ mod diagnosis;
 mod dial;
 mod discovery;
 mod exec;
+mod gating;
 mod gvisor;
 pub(super) mod host_image;
 mod info;
@@ -299,6 +300,10 @@ impl Engine for Docker {
     }
 
     fn images(&self) -> Option<&dyn Images> {
+        Some(self)
+    }
+
+    fn gating(&self) -> Option<&dyn super::Gating> {
         Some(self)
     }
 

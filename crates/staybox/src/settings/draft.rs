@@ -11,6 +11,7 @@ pub(super) struct Draft {
     pub settings: Settings,
     pub env: BTreeMap<String, String>,
     pub forward_env: Vec<String>,
+    pub allow_sets: BTreeMap<String, Vec<String>>,
     pub hermes: bool,
     pub from: Option<String>,
     pub terminal: Terminal,
@@ -24,4 +25,6 @@ pub(super) struct Terminal {
     pub cwd: Option<String>,
     pub credential_files: Vec<String>,
     pub sandbox_directory: Option<PathBuf>,
+    pub shared_key: Option<String>,
+    pub drops_capabilities: bool,
 }

@@ -69,7 +69,8 @@ impl Manager {
     /// Makes the task's sandbox as the settings now ask, but for its image, and keeps every file.
     /// Returns whether that took a new container, and so ended its processes.
     ///
-    /// Without `force`, a change that needs one fails while a command is running.
+    /// Limits and the rules of a sandbox that has some change in place. Without `force`, a change
+    /// that needs a new container fails while a command is running.
     pub async fn update(&self, force: bool) -> Result<bool> {
         Box::pin(update::update(&self.context, force)).await
     }

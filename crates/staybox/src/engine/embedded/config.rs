@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use staybox_monitor::api::{self, Config, Mount, Network, Source, Ulimit};
 
 use crate::base::error::{Error, ErrorKind, Result, printable};
-use crate::engine::docker::config::CAPABILITIES;
 use crate::model::platform;
-use crate::model::spec::{self, DEFAULT_NETWORK, Limits, NO_NETWORK, Spec};
+use crate::model::spec::{self, CAPABILITIES, DEFAULT_NETWORK, Limits, NO_NETWORK, Spec};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Without it the guest would start itself again, to have it. Commands do not inherit it.
@@ -24,7 +23,7 @@ pub(super) fn of_spec(spec: &Spec) -> Result<Config> {
     each(&volumes, volume_name, "volume name", "letters, digits, `_`, `.` and `-`")?;
     let added = extras.added_capabilities.iter().map(String::as_str);
     Ok(Config {
-        network: network(&spec.network)?,
+        network: if spec.has_rules() { Network::Redirected } else { network(&spec.network)? },
         hostname: extras.hostname.clone().unwrap_or_default(),
         mounts: extras.tmpfs.iter().map(|text| tmpfs(text)).collect(),
         extra_hosts: each(&extras.extra_hosts, extra_host, "extra host", "NAME:ADDRESS")?,
@@ -106,6 +105,7 @@ fn refuse_what_needs_a_daemon(spec: &Spec) -> Result<()> {
     ];
     match asked.into_iter().find_map(|(what, value)| Some((what, value?))) {
         Some((what, value)) => Err(unsupported(&format!("{what} {}", printable(value)))),
+        None if extras.read_only => Err(unsupported("a read-only root")),
         None if extras.privileged => Err(unsupported("a privileged container")),
         None => Ok(()),
     }

@@ -25,7 +25,7 @@ use std::process::ExitCode;
 
 use staybox_protocol::layout::{BRIDGE, Mode, SERVE, ServeArgs};
 
-use crate::server::{adopted, bridge, serve};
+use crate::server::{adopted, bridge, serve, worker_host};
 use crate::services::sudo;
 use crate::sys::{arguments, memory, socket};
 
@@ -42,6 +42,7 @@ pub fn main() -> ExitCode {
         (Some(staybox_vault::COMMAND), _) => {
             staybox_vault::serve(io::stdin().as_fd(), io::stdout().as_fd())
         }
+        (Some(staybox_vault::HOST_COMMAND), _) => worker_host::run(),
         (Some(SERVE), args) if args.mode == Mode::Adopted => {
             arguments::hide();
             bridge::run(|| adopted::ensure_daemon(&args))

@@ -8,3 +8,4 @@ mod link;
 mod probe;
 pub mod serve;
 mod start;
+pub mod worker_host;

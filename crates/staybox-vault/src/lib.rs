@@ -16,3 +16,5 @@ pub use worker::{serve, serve_with_layers};
 
 /// The first argument of a guest that does [`Job`]s from its stdin.
 pub const COMMAND: &str = "vault";
+/// The first argument of a guest that only keeps its container running for an exec of [`COMMAND`].
+pub const HOST_COMMAND: &str = "vault-host";

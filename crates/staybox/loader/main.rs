@@ -25,7 +25,7 @@ const MAX_ARGUMENTS: usize = 32;
 fn main(arguments: Strings, environment: Strings) -> ! {
     match arguments.iter().nth(1) {
         Some(verb) if verb == paths::NOTE_USER => note_user(),
-        Some(verb) if verb == c"serve" => become_guest(arguments, environment),
+        Some(verb) if verb == c"serve" || verb == c"vault-host" => become_guest(arguments, environment),
         // A client ran `/proc/1/exe` while that was still the loader.
         _ if !linux::is_first_process() => {
             linux::nap();

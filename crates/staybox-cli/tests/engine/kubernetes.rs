@@ -2,3 +2,4 @@ mod connection;
 mod failures;
 mod lifecycle;
 mod pod;
+mod snapshots;

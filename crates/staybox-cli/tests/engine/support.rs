@@ -27,7 +27,7 @@ pub use mcp::{Mcp, fetch};
 pub use mode::Mode;
 pub use private_docker::PrivateDocker;
 pub use proxy::{Killer, Proxy, Then};
-pub use purged::Purged;
+pub use purged::{Purged, column, rounds};
 pub use run::{Outcome, Run, Running};
 pub use site::Site;
 pub use terminal::Terminal;

@@ -15,7 +15,9 @@ mod manifest;
 mod notes;
 mod observe;
 mod progress;
+mod snapshots;
 mod startup;
+mod worker;
 
 use std::time::Duration;
 
@@ -30,7 +32,7 @@ use staybox_protocol::layout::ServeArgs;
 use tokio::sync::OnceCell;
 
 use self::cluster::{Cluster, Posted};
-use super::{Blueprint, Creation, Description, Engine, Notes, Pipe, Removal, Start};
+use super::{Blueprint, Creation, Description, Engine, Notes, Pipe, Removal, Snapshots, Start};
 use crate::base::error::Result;
 use crate::base::guest_binary::Guest;
 use crate::base::notice::Notifier;
@@ -45,14 +47,21 @@ const REMOVAL_ATTEMPTS: usize = 5;
 pub(crate) struct Kubernetes {
     cluster: Cluster,
     settings: KubernetesSettings,
+    /// For a worker, if its task has nothing to tell of its own.
+    usual_spec: Spec,
     version: OnceCell<Info>,
 }
 
 impl Kubernetes {
     /// Reads the kubeconfig, and contacts nothing.
     pub fn new(settings: &Settings) -> Result<Self> {
-        let settings = settings.kubernetes.clone();
-        Ok(Self { cluster: Cluster::new(&settings)?, settings, version: OnceCell::new() })
+        let (usual_spec, settings) = (settings.spec.clone(), settings.kubernetes.clone());
+        Ok(Self {
+            cluster: Cluster::new(&settings)?,
+            settings,
+            usual_spec,
+            version: OnceCell::new(),
+        })
     }
 
     async fn version(&self) -> Result<&Info> {
@@ -128,6 +137,9 @@ impl Engine for Kubernetes {
     }
 
     async fn create(&self, blueprint: &Blueprint<'_>, notifier: &Notifier) -> Result<Creation> {
+        if blueprint.origin.is_some_and(|it| it.workspace) && blueprint.workspace.is_none() {
+            return Err(worker::no_ephemeral_forks());
+        }
         let guest = self.guest(blueprint.spec).await?;
         let pod = manifest::pod(blueprint, &self.settings, guest)?;
         for warning in manifest::warnings(blueprint.spec) {
@@ -147,6 +159,9 @@ impl Engine for Kubernetes {
     }
 
     async fn start(&self, container: &Container, notifier: &Notifier) -> Result<Start> {
+        if container.labels.contains_key(manifest::GATE) {
+            self.open_gate(container).await?;
+        }
         startup::wait(&self.cluster, container, notifier).await
     }
 
@@ -241,5 +256,9 @@ impl Engine for Kubernetes {
 
     fn notes(&self) -> Option<&dyn Notes> {
         Some(&self.cluster)
+    }
+
+    fn snapshots(&self) -> Option<&dyn Snapshots> {
+        Some(self)
     }
 }

@@ -11,13 +11,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use staybox_protocol::layout::WORKSPACE;
 use staybox_vault::{Event, Job, MAX_FRAME_BYTES};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
-use super::Pipe;
+use super::{Engine, Pipe};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::model::container::{Container, Workspace};
+use crate::model::container::{Container, Phase, Workspace};
 use crate::model::identity::Identity;
 use crate::model::snapshot::{Change, ChangeKind, Saved, SnapshotRecord};
 
@@ -26,10 +27,15 @@ pub(crate) const COPY_LIMIT: Duration = Duration::from_secs(3600);
 /// How many bytes of changed paths are told at most.
 const MAX_CHANGE_BYTES: usize = 256 << 20;
 
-/// A task's files can be saved, and a container made from what was saved. It needs `Renaming`.
+/// A task's files can be saved, and a container made from what was saved.
 /// A task is named by its container's name.
 #[async_trait]
 pub(crate) trait Snapshots: Sync {
+    /// If so it needs `Renaming`. If not, a snapshot has only a workspace.
+    fn saves_systems(&self) -> bool {
+        true
+    }
+
     /// With the drafts.
     async fn list_snapshots(&self, task: &str) -> Result<Vec<Saved>>;
 
@@ -202,6 +208,19 @@ impl Worker {
         self.reader.read_exact(&mut bytes).await?;
         staybox_vault::decode(&bytes)
     }
+}
+
+/// Asks the guest, if it runs, for the bytes in its workspace.
+pub(super) async fn measure_in(
+    engine: &dyn Engine,
+    user: Option<&Container>,
+) -> Result<Option<u64>> {
+    let Some(container) = user.filter(|it| it.phase == Phase::Running) else { return Ok(None) };
+    let Some(pipe) = engine.exec(container, &["/proc/1/exe", staybox_vault::COMMAND]).await? else {
+        return Ok(None);
+    };
+    let job = Job::Measure { tree: WORKSPACE.into() };
+    Worker::new(pipe).run("measure the workspace", job).await.map(Some)
 }
 
 /// A list of changes, of bounded size.

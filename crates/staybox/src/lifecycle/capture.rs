@@ -77,7 +77,8 @@ pub(super) async fn as_it_is(vault: &mut Vault, subject: Subject<'_>) -> Result<
     let created = after.fold(now, Ord::max);
     let id = RandomState::new().hash_one(random_suffix()) >> 16;
     let mut record = SnapshotRecord::new(id, subject.name, &context.settings.identity, created);
-    record.system = subject.container.map(|it| ancestry(context, it));
+    record.system =
+        subject.container.filter(|_| vault::saves_systems(context)).map(|it| ancestry(context, it));
     if subject.workspace {
         let (progress, worker) = (vault.progress("saving the workspace"), &mut vault.worker);
         let job = Job::Save { vault: worker.vault.clone(), tree: worker.tree.clone(), id };

@@ -2,7 +2,7 @@
 
 use super::context::{Context, host_user};
 use super::replace::Cause;
-use super::{capture, image, remember, stop, trial};
+use super::{capture, image, remember, stop, trial, vault};
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::model::foreign;
 use crate::model::instance::Instance;
@@ -81,8 +81,7 @@ impl Reconciler<'_> {
             .iter()
             .cloned()
             .partition(|it| needs_reset(it) || Some(it) == rebuilt.as_ref());
-        let can_update =
-            it.record.is_some() && it.has_run() && context.engine.snapshots().is_some();
+        let can_update = it.record.is_some() && it.has_run() && vault::saves_systems(context);
         if can_update && !others.is_empty() && !self.must_refuse(&of_image) {
             if let Some(force) = self.update {
                 return Ok(Verdict::Replace(asked, Cause::Update { force }));
@@ -162,9 +161,7 @@ impl Reconciler<'_> {
 
     fn fix(self, asked: &Spec, differences: &[Difference], can_update: bool) -> String {
         let command = drift::reset_command(&self.context.settings, &self.context.flags);
-        if can_update
-            && self.context.engine.snapshots().is_some()
-            && !differences.iter().any(needs_reset)
+        if can_update && vault::saves_systems(self.context) && !differences.iter().any(needs_reset)
         {
             let command = command.replacen("reset", "update", 1);
             return format!("`{command}` applies the change, and keeps every file");

@@ -22,7 +22,7 @@ pub(crate) async fn restore(context: &Context, name: &str, force: bool) -> Resul
     let record = choose(&vault::list(context).await?, Some(name))?.record.clone();
     let recipe = recipe_from(context, old.as_ref(), &record).await?;
     let origin = record.origin(recipe.spec.workspace_mount().is_none());
-    let has_workspace = origin.workspace;
+    let (has_workspace, has_system) = (origin.workspace, origin.system);
     let plan = Replacement::from_snapshot(
         context,
         old.as_ref(),
@@ -32,6 +32,11 @@ pub(crate) async fn restore(context: &Context, name: &str, force: bool) -> Resul
     )?;
     job_ids::collect(context).await;
     open::open(context, Intent::Replace(plan.into())).await?.connection.close().await;
+    if !has_system {
+        context.notifier.warn(format!(
+            "the snapshot has no system, so all files outside {WORKSPACE} are the image's again"
+        ));
+    }
     if !has_workspace {
         context.notifier.warn(format!("{WORKSPACE} is left as it is, as it is or was a mount"));
     }

@@ -61,6 +61,11 @@ pub(super) fn warn_of_gaps(context: &Context, settled: &Settled, copy: &str) {
             .notifier
             .warn(format!("the task has no container, so {copy} has only its workspace"));
     };
+    if !vault::saves_systems(context) {
+        context
+            .notifier
+            .warn(format!("this engine saves no system, so {copy} has only the workspace"));
+    }
     if !settled.has_workspace {
         context.notifier.warn(format!("{WORKSPACE} is a mount, so {copy} has no copy of it"));
     }
@@ -116,7 +121,7 @@ pub(crate) async fn diff(
         context.notifier.warn(format!("{WORKSPACE} is not compared, as it is or was a mount"));
     }
     if with_system && container.is_none() {
-        context.notifier.warn("the system is not compared, as there is or was no container");
+        context.notifier.warn("the system is not compared, as the snapshot or the task has none");
     }
     let mut vault = Vault::hold(context, with_workspace).await?;
     let (progress, worker) = (vault.progress("comparing"), &mut vault.worker);

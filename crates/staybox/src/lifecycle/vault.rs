@@ -31,9 +31,13 @@ pub(super) struct Vault {
 pub(super) fn ability(context: &Context) -> Result<&dyn Snapshots> {
     context.engine.snapshots().ok_or_else(|| {
         let message = format!("the engine at {} keeps no snapshots", context.engine.address());
-        Error::new(ErrorKind::Unsupported, message)
-            .with_hint("Docker, Podman and the embedded engine do; `staybox cp` copies files out")
+        Error::new(ErrorKind::Unsupported, message).with_hint("`staybox cp` copies files out")
     })
+}
+
+/// Whether a container's files outside its workspace can be saved.
+pub(super) fn saves_systems(context: &Context) -> bool {
+    context.engine.snapshots().is_some_and(Snapshots::saves_systems)
 }
 
 /// The task's snapshots, with the drafts.

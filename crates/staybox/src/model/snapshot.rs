@@ -22,7 +22,8 @@ pub struct Snapshot {
     pub age_seconds: u64,
     /// The space that saving it took. It shares the rest with its image and earlier snapshots.
     pub size_bytes: u64,
-    /// Whether it has the files outside `/workspace`. It does not if there was no container.
+    /// Whether it has the files outside `/workspace`. It does not if there was no container, or
+    /// on Kubernetes.
     pub system: bool,
     /// Whether it has `/workspace`. It does not if that was a mount.
     pub workspace: bool,
@@ -89,7 +90,7 @@ pub(crate) struct SnapshotRecord {
     pub name: String,
     pub identity: Identity,
     pub created: Timestamp,
-    /// Absent if the task had no container.
+    /// Absent if the task had no container, or its engine saves no system.
     pub system: Option<Ancestry>,
     /// The space that its workspace added. Absent if it has none.
     pub workspace_bytes: Option<u64>,

@@ -1,29 +1,18 @@
-//! Snapshots, forks, `update`, `diff` and `history`.
+//! Snapshots, forks, `update` and `diff`, on the engines that save a system too.
 
-mod model;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
 const FIND_WORK: &str = "cat note /etc/package";
 
-/// `STAYBOX_TEST_ROUNDS`, or else as many as a test has time for.
-fn rounds(usual: usize) -> usize {
-    std::env::var("STAYBOX_TEST_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
-}
-
 fn work(version: impl std::fmt::Display) -> String {
     format!("echo {version} > note; echo {version} > /etc/package")
 }
 
-fn column(rows: &Value, key: &str) -> Value {
-    rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
-}
-
 #[test]
 fn a_mistake_is_seen_and_undone_even_after_the_container_has_gone() {
-    let Some(fx) = Purged::with_snapshots(image::BUSYBOX) else { return };
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
     assert!(fx.staybox(["snapshot", "save"]).refuses().contains("has no sandbox"));
     fx.sh(&format!("{}; echo > gone; sleep 600 & echo $! > /tmp/pid", work(1)));
     assert_eq!(fx.staybox(["snapshot", "save", "good"]).succeeds(), "good");
@@ -64,7 +53,7 @@ fn a_mistake_is_seen_and_undone_even_after_the_container_has_gone() {
 
 #[test]
 fn a_busy_database_and_a_mapped_page_are_saved_as_of_one_instant() {
-    let Some(fx) = Purged::with_snapshots(image::DEBIAN) else { return };
+    let fx = Purged::new(Fixture::new().with("image", image::DEBIAN));
     let writer = "
 import mmap, os, sqlite3
 page = mmap.mmap(os.open('page', os.O_RDWR), 0)
@@ -93,7 +82,7 @@ print(sqlite3.connect('db').execute('pragma integrity_check').fetchall(), int(op
 
 #[tokio::test]
 async fn a_fork_is_as_confined_as_its_parent_and_has_none_of_its_secrets() {
-    let Some(fx) = Purged::with_snapshots(image::NONROOT) else { return };
+    let fx = Purged::new(Fixture::new().with("image", image::NONROOT));
     let look = "id -u; echo $HOME; cat note ~/package; ls /sys/class/net";
     let mut first =
         fx.staybox(["run", "--network=none", "--pids=99", "-e", "TOKEN", "--session=s", "-c"]);
@@ -135,7 +124,7 @@ async fn a_fork_is_as_confined_as_its_parent_and_has_none_of_its_secrets() {
 
 #[test]
 fn update_keeps_every_file_and_drift_names_it() {
-    let Some(fx) = Purged::with_snapshots(image::BUSYBOX) else { return };
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
     fx.sh(&format!("{}; echo made:x:77:77::/:/bin/sh >> /etc/passwd; sleep 600 &", work(1)));
     let before = fx.container();
     assert!(
@@ -167,7 +156,7 @@ fn update_keeps_every_file_and_drift_names_it() {
 /// The embedded engine merges layers in its usual number of rounds. Docker needs about 50.
 #[test]
 fn round_after_round_of_save_restore_and_update_still_works() {
-    let Some(fx) = Purged::with_snapshots(image::BUSYBOX) else { return };
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
     let rounds = rounds(if fx.engine().is_embedded() { 16 } else { 1 });
     for round in 0..rounds {
         let began = std::time::Instant::now();
@@ -191,7 +180,7 @@ fn round_after_round_of_save_restore_and_update_still_works() {
 
 #[test]
 fn a_model_can_go_back_and_displaces_only_its_own_snapshots() {
-    let Some(fx) = Purged::with_snapshots(image::BUSYBOX) else { return };
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
     let mut mcp = Mcp::connect(&mut fx.staybox(["mcp"]));
     mcp.sh(&work(1));
     assert_eq!(mcp.call("snapshot", json!({"name": "safe"})), "Saved as agent-safe.");
@@ -209,17 +198,4 @@ fn a_model_can_go_back_and_displaces_only_its_own_snapshots() {
         assert_eq!(answers[9], "Saved as agent-10. Only 10 are kept, so agent-safe was removed.");
         assert!(mcp.call("status", json!({})).contains("snapshot: users"));
     }
-}
-
-#[test]
-fn history_has_each_command_and_no_variable() {
-    let fx = Fixture::new().with("image", image::BUSYBOX);
-    assert_eq!(fx.staybox(["run", "-c", "exit 3"]).outcome().code, 3);
-    fx.staybox(["run", "-e", "TOKEN=hunter22", "--user=root", "echo", "a b"]).succeeds();
-    let history = fx.staybox(["history", "--json"]).json();
-    let columns = ["command", "user", "exit_code"].map(|key| column(&history, key));
-    assert_eq!(columns, [json!(["exit 3", "echo 'a b'"]), json!([null, "root"]), json!([3, 0])]);
-    assert!(history[0]["millis"].is_u64() && !history.to_string().contains("hunter22"));
-    fx.staybox(["rm", "--purge"]).succeeds();
-    assert_eq!(fx.staybox(["history", "--json"]).json(), json!([]));
 }

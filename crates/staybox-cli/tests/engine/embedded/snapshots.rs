@@ -49,7 +49,7 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
     let fx = Purged::new(alone_with_an_image());
     fx.sh(&write("old"));
     fx.staybox(["snapshot", "save", "old"]).succeeds();
-    let kills = std::env::var("STAYBOX_TEST_ROUNDS").map_or(5, |rounds| rounds.parse().unwrap());
+    let kills = rounds(5) as u32;
     for args in [
         &["snapshot", "restore", "old"][..],
         &["snapshot", "save"],

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ops::Deref;
 
+use serde_json::Value;
+
 use super::{Engine, Fixture, Run};
 
 /// Its tasks are purged when it is dropped.
@@ -16,16 +18,6 @@ pub struct Purged {
 impl Purged {
     pub fn new(fixture: Fixture) -> Self {
         Self { fixture, names: RefCell::default() }
-    }
-
-    /// `None` on an engine that keeps no snapshots, once it has been seen to say so.
-    pub fn with_snapshots(image: &str) -> Option<Self> {
-        let fixture = Fixture::new().with("image", image);
-        if fixture.engine() == Engine::Kubernetes {
-            assert!(fixture.staybox(["snapshot", "save"]).refuses().contains("keeps no snapshots"));
-            return None;
-        }
-        Some(Self::new(fixture))
     }
 
     /// Notes the tasks that there are now, for [`leftovers`](Self::leftovers) to look for.
@@ -41,6 +33,9 @@ impl Purged {
                 let entries = self.store().entries(&format!("sandboxes-1/{part}"));
                 all.extend(entries.iter().map(|path| path.display().to_string()));
             }
+        } else if self.engine() == Engine::Kubernetes {
+            let objects = self.kubectl(["get", "pods,pvc,configmaps", "--output=name"]).succeeds();
+            all.extend(objects.lines().map(str::to_owned));
         } else {
             all.extend(self.lines(&["volume", "ls", "--format={{.Name}}"]));
             all.extend(self.lines(&["ps", "--all", "--format={{.Names}}"]));
@@ -80,4 +75,14 @@ impl Drop for Purged {
     fn drop(&mut self) {
         self.staybox(["rm", "--all", "--force", "--purge"]).outcome();
     }
+}
+
+/// `STAYBOX_TEST_ROUNDS`, or else as many as a test has time for.
+pub fn rounds(usual: usize) -> usize {
+    std::env::var("STAYBOX_TEST_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+}
+
+/// One field of each row of a list.
+pub fn column(rows: &Value, key: &str) -> Value {
+    rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
 }

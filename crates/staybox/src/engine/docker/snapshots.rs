@@ -10,15 +10,14 @@ use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use staybox_protocol::layout::{HOST_MOUNT, WORKSPACE};
-use staybox_vault::Job;
 use tokio::time::timeout;
 
 use super::client::{Request, escape};
 use super::{Docker, gvisor, label_filter};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::engine::snapshots::{no_such_snapshot, with_space_hint};
+use crate::engine::snapshots::{measure_in, no_such_snapshot, with_space_hint};
 use crate::engine::{Building, COPY_LIMIT, Engine, Snapshots, Worker, WorkerOrder};
-use crate::model::container::{Container, Labels, Phase};
+use crate::model::container::{Container, Labels};
 use crate::model::identity::Identity;
 use crate::model::snapshot::{Change, Origin, Saved, SnapshotRecord};
 
@@ -369,15 +368,7 @@ impl Snapshots for Docker {
 
     /// The engine can only measure all of its volumes at once, so this asks a guest that runs.
     async fn measure_workspace(&self, _: &str, user: Option<&Container>) -> Result<Option<u64>> {
-        let Some(container) = user.filter(|it| it.phase == Phase::Running) else { return Ok(None) };
-        let Some(pipe) = self.exec(container, &["/proc/1/exe", staybox_vault::COMMAND]).await?
-        else {
-            return Ok(None);
-        };
-        Worker::new(pipe)
-            .run("measure the workspace", Job::Measure { tree: WORKSPACE.into() })
-            .await
-            .map(Some)
+        measure_in(self, user).await
     }
 }
 

@@ -13,7 +13,7 @@ use super::{architecture, labels};
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::base::guest_binary::Guest;
 use crate::engine::Blueprint;
-use crate::model::container::Workspace;
+use crate::model::container::{Labels, Workspace};
 use crate::model::platform::image_name;
 use crate::model::spec::{CAPABILITIES, DEFAULT_NETWORK, Extras, HOST_IMAGE, NO_NETWORK, Spec};
 use crate::settings::KubernetesSettings;
@@ -23,6 +23,9 @@ pub(super) const CONTAINER: &str = "sandbox";
 /// The namespace's one deny-all policy, which selects pods by [`NETWORK_LABEL`].
 pub(super) const POLICY: &str = "staybox-no-network";
 pub(super) const NETWORK_LABEL: &str = "staybox.network";
+/// Keeps a pod that is made from a snapshot off every node, until its workspace has been filled.
+/// It is the pod's label too.
+pub(super) const GATE: &str = "staybox.restoring";
 
 const SHM: &str = "/dev/shm";
 const DEFAULT_PIDS: u64 = 1024;
@@ -41,6 +44,8 @@ pub(super) fn pod(
     let mut labels = blueprint.labels.clone();
     labels.insert(delivery::LABEL.to_owned(), delivery::id(guest));
     labels.insert(NETWORK_LABEL.to_owned(), spec.network.clone());
+    let gates = blueprint.origin.map(|_| json!([{ "name": GATE }]));
+    labels.extend(gates.as_ref().map(|_| (GATE.to_owned(), "1".to_owned())));
     let mut nodes = settings.node_selector.clone();
     nodes.insert("kubernetes.io/os".to_owned(), "linux".to_owned());
     nodes.insert(architecture::LABEL.to_owned(), image_name(guest.architecture).to_owned());
@@ -106,6 +111,7 @@ pub(super) fn pod(
             "securityContext": { "seccompProfile": { "type": "RuntimeDefault" } },
             "runtimeClassName": spec.runtime,
             "nodeSelector": nodes,
+            "schedulingGates": gates,
             "tolerations": settings.tolerations.iter().map(|it| toleration(it)).collect::<Value>(),
             "imagePullSecrets": pull_secrets.collect::<Value>(),
             "initContainers": init_containers,
@@ -113,6 +119,39 @@ pub(super) fn pod(
             "volumes": volumes,
         },
     }))
+}
+
+/// A pod with no workspace of its own, whose guest only waits for a worker's exec.
+pub(super) fn worker(
+    name: &str,
+    labels: &Labels,
+    spec: &Spec,
+    settings: &KubernetesSettings,
+    guest: &Guest,
+    affinity: Value,
+) -> Result<Pod> {
+    let blueprint = Blueprint {
+        name,
+        labels,
+        spec,
+        workspace: None,
+        serve: layout::ServeArgs { user: Some("0".to_owned()), ..Default::default() },
+        host_mount: None,
+        fresh_image: false,
+        origin: None,
+    };
+    let mut worker = json!(pod(&blueprint, settings, guest)?);
+    worker["spec"]["containers"][0]["args"] = json!([staybox_vault::HOST_COMMAND]);
+    worker["spec"]["affinity"] = affinity;
+    typed(worker)
+}
+
+/// The affinity of a pod that must run there.
+pub(super) fn on_node(node: &str) -> Value {
+    let term =
+        json!({ "matchFields": [{ "key": "metadata.name", "operator": "In", "values": [node] }] });
+    let required = json!({ "nodeSelectorTerms": [term] });
+    json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": required } })
 }
 
 /// A container of the user's image that runs the loader, as the image's user and with no privilege.
@@ -258,7 +297,6 @@ mod tests {
     use staybox_protocol::layout::ServeArgs;
 
     use super::*;
-    use crate::model::container::Labels;
     use crate::model::spec::Limits;
 
     fn plain() -> Spec {

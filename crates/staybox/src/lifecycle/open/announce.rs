@@ -40,6 +40,10 @@ async fn made_from_a_snapshot(
     let it = find::refresh(context, &context.settings.task_scope(), now).await.ok()??;
     let (origin, replaces) = (it.origin()?, it.record.as_ref()?.replaces.as_ref());
     match origin.undo {
+        Some(_) if !origin.system => Some(format!(
+            "workspace restored from the snapshot {}, installed packages gone",
+            origin.name
+        )),
         Some(_) => Some(format!("files restored from the snapshot {}", origin.name)),
         // Whatever came between may have lost some.
         None if replaces?.id == previous.id => Some("settings updated, files kept".to_owned()),

@@ -1,8 +1,9 @@
 """Runs in a sandbox. With a seed it makes random changes. It then prints all that is in the trees.
 
-usage: trees.py exact|archived [SEED]
+usage: trees.py exact|archived|absent [SEED]
 
-An engine that saves a system as an archive keeps whole seconds, and neither holes nor attributes.
+That is how the engine saves a system. One that archives it keeps whole seconds, and neither holes
+nor attributes.
 """
 
 import contextlib
@@ -114,4 +115,5 @@ if sys.argv[2:]:
         with contextlib.suppress(OSError, ValueError):
             change(top, rng)
 show(WORKSPACE, is_exact=True)
-show(OF_THE_IMAGE, is_exact=sys.argv[1] == "exact")
+if sys.argv[1] != "absent":
+    show(OF_THE_IMAGE, is_exact=sys.argv[1] == "exact")

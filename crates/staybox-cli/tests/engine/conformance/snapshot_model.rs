@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 
-use super::rounds;
 use crate::support::*;
 
 /// A task's trees, and those of its snapshots.
@@ -14,9 +13,20 @@ struct Model {
 }
 
 fn trees(fx: &Fixture, task: &str, seed: Option<u64>) -> String {
-    let fidelity = if fx.engine().is_embedded() { "exact" } else { "archived" };
-    let mut run =
-        fx.staybox(["run", "--task", task, "python3", "-c", include_str!("trees.py"), fidelity]);
+    let fidelity = match fx.engine() {
+        Engine::Kubernetes => "absent",
+        engine if engine.is_embedded() => "exact",
+        _ => "archived",
+    };
+    let mut run = fx.staybox([
+        "run",
+        "--task",
+        task,
+        "python3",
+        "-c",
+        include_str!("snapshot_model/trees.py"),
+        fidelity,
+    ]);
     run.args(seed.map(|seed| seed.to_string())).succeeds()
 }
 
@@ -35,7 +45,7 @@ fn assert_same(found: &str, expected: &str) {
 
 #[test]
 fn every_tree_equals_the_models() {
-    let Some(fx) = Purged::with_snapshots(image::DEBIAN) else { return };
+    let fx = Purged::new(Fixture::new().with("image", image::DEBIAN));
     let seed = std::env::var("STAYBOX_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(seed);
     let mut tasks = vec![Model { trees: trees(&fx, "0", Some(seed)), ..Model::default() }];
@@ -74,6 +84,7 @@ fn every_tree_equals_the_models() {
                     model.snapshots.remove(&name);
                 }
             }
+            ("update", _) if fx.engine() == Engine::Kubernetes => _ = staybox(&["reset"]),
             ("update", _) => _ = staybox(&["update", &format!("--shm-size={}m", 64 + round)]),
             (_, chosen) => {
                 let (new, chosen) = (count.to_string(), chosen.filter(|_| random.bool()));

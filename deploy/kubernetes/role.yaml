@@ -10,7 +10,7 @@ kind: Role
 metadata:
   name: staybox
 rules:
-  # Sandboxes. A forced stop patches the pod's deadline.
+  # Sandboxes. A forced stop patches the pod's deadline, and a restore its scheduling gate.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
@@ -18,11 +18,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
-  # Workspaces.
+  # Workspaces, and the contents of snapshots.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, delete]
-  # The guest, clearing away older ones, and the flags that stuck to a task.
+  # The guest, clearing away older ones, the flags that stuck to a task, and the list of its snapshots.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, create, delete]

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustix::fs::{Access, MemfdFlags, access, memfd_create};
 use staybox_protocol::{Caller, Command, Failure, FailureKind, Program};
+use tokio::sync::RwLock;
 use tokio::time::Instant;
 
 use super::defaults::{DEFAULT_PATH, Defaults, Environment};
@@ -31,6 +32,8 @@ pub struct Launcher {
     pub oom_kills: Counter,
     pub refused_forks: Counter,
     pub logins: Logins,
+    /// Shared by the commands that are being started. Whoever has it alone holds all starts back.
+    pub starts: RwLock<()>,
 }
 
 /// A command that is ready to start. Its parts may still be changed.
@@ -101,7 +104,8 @@ impl Launch {
     }
 
     pub async fn start(mut self) -> Result<(Running, Stdio), Failure> {
-        let Launcher { helpers, oom_kills, .. } = self.launcher;
+        let Launcher { helpers, oom_kills, starts, .. } = self.launcher;
+        let _starting = starts.read().await;
         let plan = self.plan()?;
         let (stdio, mut descriptors) = Stdio::open(&self.command, &self.user)
             .map_err(|error| failure("cannot open the command's input and output", error))?;

@@ -47,6 +47,7 @@ impl Guest {
             oom_kills,
             refused_forks: Counter::refused_forks(),
             logins,
+            starts: Default::default(),
         });
         leak(Self {
             boot: RandomState::new().hash_one(()),

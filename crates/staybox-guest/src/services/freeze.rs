@@ -10,8 +10,9 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use staybox_protocol::{Failure, FailureKind, Reply, Sender};
 use tokio::sync::RwLock;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
+use crate::command::Launcher;
 use crate::process::Census;
 use crate::sys::procfs::Process;
 
@@ -23,11 +24,18 @@ const BLOCKED_FOR: Duration = Duration::from_millis(200);
 pub struct Freezer(RwLock<()>);
 
 impl Freezer {
-    pub async fn serve(&self, census: &Census, sender: &Sender) -> Result<(), Failure> {
+    pub async fn serve(
+        &self,
+        launcher: &Launcher,
+        census: &Census,
+        sender: &Sender,
+    ) -> Result<(), Failure> {
         if std::process::id() != 1 {
             return Err(Failure::new(FailureKind::Invalid, "another tool made this container"));
         }
         let _frozen = self.0.write().await;
+        // A command that was admitted a moment ago may have no process yet.
+        let _no_starts = timeout(DEADLINE, launcher.starts.write()).await.map_err(|_| restless())?;
         let mut stopped = Stopped(Vec::new());
         stopped.stop_all(census).await?;
         let _ = sender.reply(Reply::Started).await;
@@ -75,8 +83,12 @@ impl Stopped {
             }
             sleep(Duration::from_millis(1)).await;
         }
-        Err(Failure::new(FailureKind::Busy, "the sandbox's processes would not hold still"))
+        Err(restless())
     }
+}
+
+fn restless() -> Failure {
+    Failure::new(FailureKind::Busy, "the sandbox's processes would not hold still")
 }
 
 impl Drop for Stopped {

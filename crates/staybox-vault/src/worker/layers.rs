@@ -175,7 +175,8 @@ fn diff(old: &[PathBuf], new: &[PathBuf], report: &mut Report) -> io::Result<()>
             (Some(was), None) => report.change(Change::Deleted, &was.path)?,
             (None, Some(is)) => report.change(Change::Added, &is.path)?,
             (Some(was), Some(is)) if !was.path.is_empty() => {
-                if !is_same((&was, &mut old[was.layer]), (&is, &mut new[is.layer]), report)? {
+                let (before, after) = ((&was, &mut old[was.layer]), (&is, &mut new[is.layer]));
+                if !is_same(before, after, report)? {
                     report.change(Change::Changed, &is.path)?;
                 }
             }

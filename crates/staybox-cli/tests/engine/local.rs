@@ -11,6 +11,7 @@ mod git;
 mod killed_helpers;
 mod machine;
 mod managing;
+mod manual;
 mod mcp;
 mod mcp_jobs;
 mod misbehaving_guest;

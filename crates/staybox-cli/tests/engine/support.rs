@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod dialogue;
+mod disk;
 #[cfg_attr(not(target_os = "linux"), path = "support/embedded/absent.rs")]
 mod embedded;
 mod engine;
@@ -21,7 +22,10 @@ mod vm;
 use std::time::{Duration, Instant};
 
 pub use dialogue::Dialogue;
-pub use engine::{Engine, Seen};
+pub use disk::Disk;
+#[cfg(target_os = "linux")]
+pub use embedded::Store;
+pub use engine::{Engine, Seen, Victim};
 pub use fixture::{Fixture, Transport, binary, engine_socket};
 pub use mcp::{Mcp, fetch};
 pub use mode::Mode;

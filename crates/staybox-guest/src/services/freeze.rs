@@ -35,7 +35,8 @@ impl Freezer {
         }
         let _frozen = self.0.write().await;
         // A command that was admitted a moment ago may have no process yet.
-        let _no_starts = timeout(DEADLINE, launcher.starts.write()).await.map_err(|_| restless())?;
+        let _no_starts =
+            timeout(DEADLINE, launcher.starts.write()).await.map_err(|_| restless())?;
         let mut stopped = Stopped(Vec::new());
         stopped.stop_all(census).await?;
         let _ = sender.reply(Reply::Started).await;

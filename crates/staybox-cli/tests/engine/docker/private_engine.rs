@@ -1,5 +1,4 @@
 //! Tests that stop or restart an engine, and so have one of their own. They need root.
 
-mod campaign;
 mod discovery;
 mod restart;

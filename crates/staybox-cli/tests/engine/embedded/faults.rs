@@ -4,18 +4,13 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 
 use super::{alone_with_an_image, assert_at_rest};
 use crate::support::*;
 
 fn cgroups(fx: &Fixture, name: &str) -> Vec<PathBuf> {
     serde_json::from_value(fx.inspect(name)["run"]["content"]["cgroups"].take()).unwrap()
-}
-
-fn has_ended(process: Pid) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.as_raw_nonzero()));
-    stat.map_or(true, |stat| stat.contains(") Z "))
 }
 
 #[test]
@@ -34,7 +29,7 @@ fn a_killed_monitor_or_guest_takes_the_sandbox_along_and_it_wakes_with_its_files
         kill_process(if victim == "monitor" { monitor } else { guest }, Signal::KILL).unwrap();
 
         assert_eq!(command.finish().code, 125, "{victim}");
-        eventually("both have ended", || has_ended(monitor) && has_ended(guest));
+        eventually("both have ended", || [monitor, guest].into_iter().all(Store::has_ended));
         assert_at_rest(&fx);
         assert!(!cgroups.iter().any(|cgroup| cgroup.exists()), "{victim}");
         assert_eq!((&*fx.sh("cat note /package"), &fx.container().id), ("kept\ninstalled", &id));

@@ -1,42 +1,13 @@
 //! A store on a small disk of the test's own, which fills up.
 
-use std::fs;
-use std::path::PathBuf;
-
 use super::snapshots::{READ, assert_no_snapshot_is_left, write};
 use super::{alone, archive, assert_at_rest, make_image, save_image};
 use crate::support::*;
 
-struct Disk(PathBuf);
-
-impl Disk {
-    fn mount(fx: &Fixture) -> Self {
-        let path = fx.store().path().to_owned();
-        fs::create_dir(&path).unwrap();
-        fx.command("mount").args(["-t", "tmpfs", "-o", "size=64m", "tmpfs"]).arg(&path).succeeds();
-        Self(path)
-    }
-
-    fn fill(&self) {
-        let error = fs::write(self.0.join("ballast"), vec![0; 64 << 20]).unwrap_err();
-        assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
-    }
-
-    fn free(&self) {
-        fs::remove_file(self.0.join("ballast")).unwrap();
-    }
-}
-
-impl Drop for Disk {
-    fn drop(&mut self) {
-        std::process::Command::new("umount").arg("--lazy").arg(&self.0).outcome();
-    }
-}
-
 #[test]
 fn a_full_disk_is_named_and_leaves_nothing_half_made() {
     let fx = alone().with("image", image::BUSYBOX);
-    let disk = Disk::mount(&fx);
+    let disk = Disk::mount(&fx, 64 << 20);
     fx.staybox(["image", "load"]).arg(archive("busybox")).succeeds();
     fx.sh("echo kept > note");
     fx.staybox(["run", "--task=spare", "-c", "head -c 1000000 /dev/zero > big"]).succeeds();
@@ -50,7 +21,7 @@ fn a_full_disk_is_named_and_leaves_nothing_half_made() {
     is_named(fx.staybox(["image", "load", "image.tar"]).refuses());
     assert_eq!(fx.store().entries("images-1/layers").len(), 1);
 
-    disk.fill();
+    disk.fill(0);
     is_named(fx.staybox(["up", "--task=new"]).refuses());
     assert_eq!(fx.containers().len(), 2);
     fx.staybox(["stop"]).succeeds();
@@ -65,7 +36,7 @@ fn a_full_disk_is_named_and_leaves_nothing_half_made() {
 #[test]
 fn a_full_disk_leaves_a_sandbox_as_it_was_before_a_save_or_a_restore() {
     let fx = alone().with("image", image::BUSYBOX);
-    let disk = Disk::mount(&fx);
+    let disk = Disk::mount(&fx, 64 << 20);
     fx.staybox(["image", "load"]).arg(archive("busybox")).succeeds();
     fx.sh(&format!("{}; head -c 9000000 /dev/urandom > large", write("old")));
     fx.staybox(["snapshot", "save", "old"]).succeeds();
@@ -73,10 +44,7 @@ fn a_full_disk_leaves_a_sandbox_as_it_was_before_a_save_or_a_restore() {
 
     // With the second, what is replaced can be saved, and what replaces it does not fit.
     for room in [0, 4 << 20] {
-        disk.fill();
-        let ballast = fs::File::options().write(true).open(disk.0.join("ballast")).unwrap();
-        ballast.set_len(ballast.metadata().unwrap().len() - room).unwrap();
-        drop(ballast);
+        disk.fill(room);
         let verbs: &[&[&str]] = &[
             &["snapshot", "restore", "old"],
             &["fork", "--snapshot=old", "child"],

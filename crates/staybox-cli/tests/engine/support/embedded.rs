@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use staybox_monitor::api::{Directory, Ids, Monitor, State};
 
-use super::Seen;
+use super::{Seen, Victim};
 
 pub struct Store(PathBuf);
 
@@ -34,6 +34,11 @@ impl Store {
 
     /// The containers of the owners whose names have this in them.
     pub fn containers(&self, owner: &str) -> Vec<Seen> {
+        self.labelled(owner).into_iter().map(|(seen, _)| seen).collect()
+    }
+
+    /// The same, each with its labels.
+    pub fn labelled(&self, owner: &str) -> Vec<(Seen, Value)> {
         let seen = |(directory, record): (Directory, Value)| {
             let state = match directory.state().ok()? {
                 State::Created => "created",
@@ -43,7 +48,8 @@ impl Store {
                 State::Exited(_) => "exited",
             };
             let text = |key: &str| record[key].as_str().unwrap().to_owned();
-            Some(Seen { id: text("id"), name: text("name"), state: state.to_owned() })
+            let seen = Seen { id: text("id"), name: text("name"), state: state.to_owned() };
+            Some((seen, record["labels"].clone()))
         };
         self.records().filter(|(_, it)| is_owned(&it["labels"], owner)).filter_map(seen).collect()
     }
@@ -75,9 +81,21 @@ impl Store {
 
     #[track_caller]
     pub fn guest_pid(&self, name: &str) -> Pid {
-        let monitor = self.monitor_pid(name).as_raw_nonzero();
-        let children = fs::read_to_string(format!("/proc/{monitor}/task/{monitor}/children"));
-        Pid::from_raw(children.unwrap().trim().parse().unwrap()).unwrap()
+        guest_of(self.monitor_pid(name)).unwrap()
+    }
+
+    /// Returns once the guest has ended.
+    pub fn kill_if_running(&self, name: &str, victim: Victim) {
+        let record = self.records().find(|(_, record)| record["name"] == name);
+        let monitor = record.and_then(|(it, _)| Pid::from_raw(it.monitor_pid()? as i32));
+        let Some((monitor, guest)) = monitor.zip(monitor.and_then(guest_of)) else { return };
+        let _ = kill_process(if victim == Victim::Guest { guest } else { monitor }, Signal::KILL);
+        super::eventually("the guest has ended", || Self::has_ended(guest));
+    }
+
+    pub fn has_ended(process: Pid) -> bool {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", process.as_raw_nonzero()));
+        stat.map_or(true, |stat| stat.contains(") Z "))
     }
 
     /// It thaws when what is returned is dropped, if not before.
@@ -126,6 +144,12 @@ impl Store {
             |path: PathBuf| Some((Directory::new(&path), read(&path.join("container.json"))?));
         self.entries("sandboxes-1/containers").into_iter().filter_map(with_record)
     }
+}
+
+fn guest_of(monitor: Pid) -> Option<Pid> {
+    let monitor = monitor.as_raw_nonzero();
+    let children = fs::read_to_string(format!("/proc/{monitor}/task/{monitor}/children")).ok()?;
+    Pid::from_raw(children.trim().parse().ok()?)
 }
 
 fn is_owned(labels: &Value, owner: &str) -> bool {

@@ -113,6 +113,19 @@ impl Seen {
     }
 }
 
+/// Which process of a sandbox is killed. Only the embedded engine has a monitor that tests can reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Victim {
+    Guest,
+    Monitor,
+}
+
+impl Victim {
+    pub fn any(random: &mut fastrand::Rng) -> Self {
+        if random.bool() { Self::Guest } else { Self::Monitor }
+    }
+}
+
 /// Runs a listing whose lines start with an owner label, and gives the rest of those for `owner`.
 pub(super) fn rows_of(owner: &str, listing: &mut Command) -> Result<Vec<Vec<String>>, String> {
     let mut outcome = listing.outcome();

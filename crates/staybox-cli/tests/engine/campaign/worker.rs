@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use staybox::Sandbox;
 
-use super::ledger::{CALM, Ledger, STORMY};
+use super::ground::Harm;
+use super::keeper::Keeper;
+use super::ledger::{CALM, STORMY};
+use super::{Campaign, exits_with};
 use crate::support::*;
 
 /// What is left running if a tree is not killed whole.
@@ -18,38 +21,29 @@ pub const STRAY: &str = "sleep 7777";
 static PAUSING: RwLock<()> = RwLock::new(());
 
 pub struct Worker<'a> {
-    fx: &'a Fixture,
-    ledger: &'a Ledger,
+    campaign: &'a Campaign<'a>,
+    keeper: Keeper<'a>,
     random: fastrand::Rng,
     /// Handles that stay open across the faults, and so have to heal.
     handles: BTreeMap<&'static str, Sandbox>,
     runtime: tokio::runtime::Runtime,
 }
 
-fn exits_with(code: i32, outcome: &Outcome) -> Result<(), String> {
-    if outcome.code == code { Ok(()) } else { Err(format!("{outcome:?}")) }
-}
-
 impl<'a> Worker<'a> {
-    pub fn new(fx: &'a Fixture, ledger: &'a Ledger, seed: u64) -> Self {
+    pub fn new(campaign: &'a Campaign, number: usize, mut random: fastrand::Rng) -> Self {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
-        Self {
-            fx,
-            ledger,
-            random: fastrand::Rng::with_seed(seed),
-            handles: BTreeMap::new(),
-            runtime,
-        }
+        let keeper = Keeper::new(campaign, number, random.fork());
+        Self { campaign, keeper, random, handles: BTreeMap::new(), runtime }
     }
 
     pub fn operate(&mut self, turn: usize) {
-        let (fx, ledger) = (self.fx, self.ledger);
+        let Campaign { fx, ground, ledger, .. } = self.campaign;
         let stormy = STORMY[self.random.usize(..STORMY.len())];
         let task = if self.random.u8(..10) == 0 { CALM } else { stormy };
         let transport = if self.random.u8(..4) == 0 { "bridge" } else { "auto" };
         let moment = Duration::from_millis(self.random.u64(..400) >> self.random.u8(..5));
-        let token = format!("token-{turn}");
+        let token = format!("token-{turn}.");
         let append = format!("echo {token} >> tokens");
         let tree = format!("{append}; trap '' TERM; (setsid {STRAY} &); {STRAY}");
         let staybox = |args: &[&str]| {
@@ -65,7 +59,7 @@ impl<'a> Worker<'a> {
             Ok(())
         };
 
-        let choice = self.random.u8(..100);
+        let choice = self.random.u8(..120);
         if choice == 99 {
             return self.pause_in_mid_command(stormy, &token);
         }
@@ -123,38 +117,35 @@ impl<'a> Worker<'a> {
                     if was_busy { Ok(()) } else { exits_with(0, &outcome) }
                 });
             }
-            94..97 => {
-                ledger
-                    .disturbance("docker kill", stormy, || self.behind_its_back(&["kill"], stormy));
+            choice @ 94..99 => {
+                let (name, harm) = match choice {
+                    94..97 => ("kill -9 a sandbox", Harm::Kill(Victim::any(&mut self.random))),
+                    _ => ("remove a container", Harm::Remove),
+                };
+                ledger.disturbance(name, stormy, || {
+                    ground.harm(fx, stormy, harm);
+                    Ok(())
+                });
             }
-            _ => ledger.disturbance("docker rm --force", stormy, || {
-                self.behind_its_back(&["rm", "--force"], stormy)
-            }),
+            _ => self.keeper.operate(turn),
         }
-    }
-
-    /// The container may not be there, or not in a state to take it.
-    fn behind_its_back(&self, args: &[&str], task: &str) -> Result<(), String> {
-        let named = format!("--filter=name={task}-[0-9a-f]*$");
-        let ids = self.fx.docker(["ps", "--quiet", &named]).outcome().stdout;
-        self.fx.docker(args).args(ids.lines()).outcome();
-        Ok(())
     }
 
     /// A pause excuses nothing: the next open thaws the sandbox, and the command goes on.
     fn pause_in_mid_command(&self, task: &'static str, token: &str) {
         let alone = PAUSING.write().unwrap();
-        self.ledger.operation("docker pause in mid-command", task, || {
+        let Campaign { fx, ground, ledger, .. } = self.campaign;
+        ledger.operation("pause in mid-command", task, || {
             let script = format!("echo in; cat; echo {token} >> tokens");
-            let mut command = self.fx.staybox(["run", "--task", task, "-c", &script]);
+            let mut command = fx.staybox(["run", "--task", task, "-c", &script]);
             // Its exec queues behind any that a killed client left under way.
             let mut command = command.env("STAYBOX_TRANSPORT", "bridge").start();
-            command.line();
-            self.behind_its_back(&["pause"], task)?;
+            let is_in = command.line() == "in";
+            let _paused = is_in.then(|| ground.harm(fx, task, Harm::Pause));
             drop(alone);
-            let thawed = exits_with(0, &self.fx.staybox(["up", "--task", task]).outcome());
+            let thawed = exits_with(0, &fx.staybox(["up", "--task", task]).outcome());
             let result = thawed.and(exits_with(0, &command.finish()));
-            self.ledger.token(task, token, result.is_ok());
+            ledger.token(task, token, result.is_ok());
             result
         });
     }
@@ -165,7 +156,7 @@ impl<'a> Worker<'a> {
         transport: &str,
         script: &str,
     ) -> Result<(), String> {
-        let builder = self.fx.builder().task(task).set("transport", transport);
+        let builder = self.campaign.fx.builder().task(task).set("transport", transport);
         let output = self.runtime.block_on(async {
             if !self.handles.contains_key(task) {
                 self.handles.insert(task, builder.open().await?);
@@ -179,15 +170,15 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// A listing takes time, so only those count that two in a row have seen.
     fn check_one_container_per_task(&self) -> Result<(), String> {
-        let format = r#"--format={{.Label "staybox.task"}} {{.Label "staybox.record"}}"#;
-        let listed = self.fx.docker(["ps", format]).outcome();
-        let persistent = listed.stdout.lines().filter(|line| line.contains(r#""ephemeral":false"#));
-        let mut tasks: Vec<_> = persistent.filter_map(|line| line.split(' ').next()).collect();
-        tasks.sort_unstable();
-        if tasks.windows(2).any(|pair| pair[0] == pair[1]) {
-            self.ledger.violation(format!("a task has two running containers: {tasks:?}"));
+        let Campaign { fx, ground, ledger, .. } = self.campaign;
+        let (mut running, later) = (ground.running(fx)?, ground.running(fx)?);
+        running.retain(|it| later.contains(it));
+        running.sort_by(|a, b| a.task.cmp(&b.task));
+        if running.windows(2).any(|pair| pair[0].task == pair[1].task) {
+            ledger.violation(format!("a task has two running containers: {running:?}"));
         }
-        exits_with(0, &listed)
+        Ok(())
     }
 }

@@ -30,6 +30,7 @@ struct Tally {
     count: u64,
     excused: u64,
     slowest: Duration,
+    total: Duration,
 }
 
 impl Books {
@@ -58,6 +59,7 @@ impl Ledger {
         let tally = books.tallies.entry(name).or_default();
         tally.count += 1;
         tally.slowest = tally.slowest.max(began.elapsed());
+        tally.total += began.elapsed();
         match outcome {
             Ok(()) => {}
             Err(_) if was_disturbed => tally.excused += 1,
@@ -88,11 +90,18 @@ impl Ledger {
         self.books().disturbances.entry(task).or_default().1 += 1;
     }
 
-    pub fn restart_engine(&self, crash: bool, work: impl FnOnce()) {
-        self.disturbance(if crash { "engine crash" } else { "engine restart" }, ENGINE, || {
+    /// Runs something that may make any operation fail.
+    pub fn upheaval(&self, name: &'static str, work: impl FnOnce()) {
+        self.disturbance(name, ENGINE, || {
             work();
             Ok(())
         });
+    }
+
+    /// The mean time of such operations so far, over which to spread the moments of kills.
+    pub fn usual_time(&self, name: &str) -> Duration {
+        let mean = |it: &Tally| it.total / it.count as u32;
+        self.books().tallies.get(name).map_or(Duration::from_millis(200), mean)
     }
 
     pub fn token(&self, task: &'static str, token: &str, certainly_ran: bool) {
@@ -100,9 +109,13 @@ impl Ledger {
     }
 
     pub fn check_tokens(&self, task: &str, written: &str) {
-        let books = &mut *self.books();
+        let (books, mut counts) = (&mut *self.books(), BTreeMap::new());
+        // A full disk may have left the start of one before the next.
+        for token in written.lines().filter_map(|line| Some(&line[line.rfind("token-")?..])) {
+            *counts.entry(token).or_insert(0) += 1;
+        }
         for (token, &(_, ran)) in books.tokens.iter().filter(|(_, (of, _))| *of == task) {
-            let times = written.lines().filter(|line| line == token).count();
+            let times = counts.get(&**token).copied().unwrap_or(0);
             if times > 1 || (ran && times == 0) {
                 books
                     .violations
@@ -125,7 +138,7 @@ impl Ledger {
         let mut table =
             format!("{} tokens, {ran} from commands that reported success\n", books.tokens.len());
         table += "| operation | count | failed while disturbed | slowest |\n";
-        for (name, Tally { count, excused, slowest }) in &books.tallies {
+        for (name, Tally { count, excused, slowest, .. }) in &books.tallies {
             writeln!(table, "| {name} | {count} | {excused} | {:.1} s |", slowest.as_secs_f64())
                 .unwrap();
         }

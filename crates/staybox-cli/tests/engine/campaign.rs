@@ -1,64 +1,74 @@
 //! The fault campaign: clients work on a few tasks while all that can go wrong does, and the
 //! promises are checked from the outside. docs/reliability.md says how to run a long one.
 
+mod ground;
+mod keeper;
 mod ledger;
 mod worker;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use self::ground::Ground;
 use self::ledger::{CALM, CANARY, Ledger, STORMY};
 use self::worker::{STRAY, Worker};
 use crate::support::*;
 
-const WORKERS: u64 = 4;
-const OPERATIONS_PER_RESTART: usize = 500;
+const WORKERS: usize = 4;
 
-fn number(variable: &str, default: u64) -> u64 {
+/// What the workers share.
+struct Campaign<'a> {
+    fx: &'a Fixture,
+    ground: &'a Ground,
+    ledger: Ledger,
+    site: Site,
+}
+
+fn number(variable: &str, default: usize) -> usize {
     std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
+}
+
+fn exits_with(code: i32, outcome: &Outcome) -> Result<(), String> {
+    if outcome.code == code { Ok(()) } else { Err(format!("{outcome:?}")) }
 }
 
 #[test]
 fn every_promise_holds_under_random_faults() {
-    let operations = number("STAYBOX_CAMPAIGN_OPERATIONS", 150) as usize;
+    let usual = if Engine::under_test().is_embedded() { 400 } else { 150 };
+    let operations = number("STAYBOX_CAMPAIGN_OPERATIONS", usual);
     let seed = number("STAYBOX_CAMPAIGN_SEED", 1);
-    let docker = PrivateDocker::new();
-    let fx = Fixture::on(&docker).with("lifetime_seconds", "1");
-    let (ledger, next) = (Ledger::default(), AtomicUsize::new(0));
-    let canary = std::sync::Mutex::new(Canary::start(&fx));
+    let upheaval_every = (operations / 2).clamp(150, 500);
+    let (fx, ground) = Ground::prepare();
+    let fx = &fx.with("lifetime_seconds", "1");
+    let ground = &{ ground };
+    let campaign = &Campaign { fx, ground, ledger: Ledger::default(), site: Site::start() };
+    let (ledger, next) = (&campaign.ledger, &AtomicUsize::new(0));
+    let canary = &std::sync::Mutex::new(Canary::start(fx));
 
-    std::thread::scope(|scope| {
-        for number in 0..WORKERS {
-            let (fx, docker, ledger, next, canary) = (&fx, &docker, &ledger, &next, &canary);
-            scope.spawn(move || {
-                let mut worker = Worker::new(fx, ledger, seed * WORKERS + number);
-                let turns = std::iter::repeat_with(|| next.fetch_add(1, SeqCst));
-                for turn in turns.take_while(|turn| *turn < operations) {
-                    if turn % OPERATIONS_PER_RESTART != operations.min(OPERATIONS_PER_RESTART) / 2 {
-                        worker.operate(turn);
-                        continue;
-                    }
-                    let mut canary = canary.lock().unwrap();
-                    canary.check(fx, ledger);
-                    let crash = (turn / OPERATIONS_PER_RESTART) % 2 == 1;
-                    ledger.restart_engine(crash, || {
-                        if crash {
-                            docker.crash()
-                        } else {
-                            docker.stop()
-                        }
-                        docker.start();
-                    });
-                    *canary = Canary::start(fx);
-                }
+    let turns =
+        || std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|it| *it < operations);
+    let work = |number| {
+        let random = fastrand::Rng::with_seed((seed * WORKERS + number) as u64);
+        let mut worker = Worker::new(campaign, number, random);
+        for turn in turns() {
+            if turn % upheaval_every != upheaval_every / 2 {
+                worker.operate(turn);
+                continue;
+            }
+            let mut canary = canary.lock().unwrap();
+            canary.check(fx, ledger);
+            ground.upheave(fx, ledger, turn / upheaval_every, || {
+                turns().take(5).for_each(|turn| worker.operate(turn));
             });
+            *canary = Canary::start(fx);
         }
-    });
+    };
+    std::thread::scope(|scope| (0..WORKERS).for_each(|it| _ = scope.spawn(move || work(it))));
 
-    canary.lock().unwrap().check(&fx, &ledger);
-    check_commands(&fx, &ledger);
-    check_nothing_leaks(&fx);
+    canary.lock().unwrap().check(fx, ledger);
+    check_commands(fx, ledger);
     eprintln!("seed {seed}, {operations} operations\n{}", ledger.summary());
     assert_eq!(ledger.violations(), [""; 0]);
+    check_nothing_leaks(fx, ground);
 }
 
 /// A background process in a sandbox that nobody is attached to and nobody disturbs. Whatever
@@ -91,14 +101,17 @@ fn check_commands(fx: &Fixture, ledger: &Ledger) {
 }
 
 /// Left alone, everything stops and is swept, and only the workspaces stay.
-fn check_nothing_leaks(fx: &Fixture) {
+fn check_nothing_leaks(fx: &Fixture, ground: &Ground) {
+    for args in [&["reap"][..], &["rm", "--all", "--force", "--purge"]] {
+        keeper::staybox(fx, args).succeeds();
+    }
     fx.staybox(["run", "--task", CANARY, "-c", "kill $(cat /tmp/pid)"]).succeeds();
     eventually("all have stopped by themselves", || !fx.containers().iter().any(Seen::is_running));
     eventually("all are swept", || {
         fx.staybox(["reap", "--max-age=0"]).succeeds();
         fx.containers().is_empty()
     });
-    let volumes = fx.docker(["volume", "ls", "--quiet"]).succeeds();
-    assert_eq!(volumes.lines().count(), STORMY.len() + 2, "{volumes}");
+    assert_eq!(fx.workspaces().len(), STORMY.len() + 2, "{:?}", fx.workspaces());
+    assert_eq!(ground.leftovers(fx), [""; 0]);
     assert_eq!(fx.command("find").args(["state", "-name", "shared"]).succeeds(), "");
 }

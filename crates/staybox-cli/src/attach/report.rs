@@ -32,6 +32,7 @@ struct Collected<'a> {
     stderr: Cow<'a, str>,
     stdout_dropped: u64,
     stderr_dropped: u64,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
     blocked: &'a [Attempt],
     #[serde(skip_serializing_if = "Option::is_none")]
     stdout_base64: Option<String>,

@@ -40,7 +40,7 @@ fn blocked(fx: &Fixture, script: &str) -> String {
     let line = |it: &serde_json::Value| {
         format!("{} {}", it["host"].as_str().unwrap(), it["reason"].as_str().unwrap())
     };
-    Vec::from_iter(result["blocked"].as_array().unwrap().iter().map(line)).join("; ")
+    Vec::from_iter(result["blocked"].as_array().into_iter().flatten().map(line)).join("; ")
 }
 
 fn gateway_socket(fx: &Fixture) -> PathBuf {

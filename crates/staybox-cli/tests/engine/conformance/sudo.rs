@@ -75,7 +75,11 @@ fn the_callers_end_is_the_end_of_all_that_it_started(fx: &Fixture) {
 fn a_terminal_works_as_without_it(fx: &Fixture) {
     let mut terminal = Terminal::start(fx.staybox(["shell"]));
     terminal.expect(PROMPT);
-    terminal.press("sudo sh -c 'echo $((6 * 7))?; read a </dev/tty; echo got $a $(stty size)'\r");
+    // Under gVisor no program can open /dev/tty.
+    let source = if fx.engine().is_gvisor() { "" } else { "</dev/tty" };
+    let prompt =
+        format!("sudo sh -c 'echo $((6 * 7))?; read a {source}; echo got $a $(stty size)'");
+    terminal.press(&format!("{prompt}\r"));
     terminal.expect("42?");
     terminal.press("yes\r");
     terminal.expect("got yes 30 100");

@@ -14,7 +14,7 @@ use crate::transport::connection::Transport;
 
 impl Manager {
     /// Checks the engine, the image, the limits, the transport and the other settings. It creates
-    /// no container, so some findings are only [`assumed`](Check::assumed).
+    /// no container, so some findings are only [`assumed`](field@Check::assumed).
     pub async fn doctor(&self) -> Vec<Check> {
         self.examine(false).await
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use crate::sys::{regular, storage};
@@ -41,6 +42,15 @@ impl Hosts {
         Self { path, store, from_engine }
     }
 
+    /// Leaves to a gateway the names that the engine has given an address outside the sandbox, to which
+    /// there is no route. Podman lists its host, and copies the host's own file.
+    pub fn drop_unreachable(&self) {
+        let Ok(text) = read(&self.path) else { return };
+        let is_kept = |line: &&[u8]| !self.from_engine.contains(*line) || !leads_outside(line);
+        let kept: Vec<_> = lines(&text).filter(is_kept).flat_map(|line| [line, b"\n"]).collect();
+        let _ = regular::create(&self.path).and_then(|mut file| file.write_all(&kept.concat()));
+    }
+
     /// Stores the lines that are not the engine's. If it cannot, the earlier ones stay.
     pub fn save(&self) {
         let _ = self.try_save();
@@ -65,6 +75,12 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     regular::read(&regular::open(path)?)
 }
 
+fn leads_outside(line: &[u8]) -> bool {
+    let line = String::from_utf8_lossy(line);
+    let address = line.split_whitespace().next().and_then(|it| it.parse::<IpAddr>().ok());
+    address.is_some_and(|it| !it.is_loopback())
+}
+
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
 }
@@ -72,6 +88,17 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn behind_a_gateway_only_the_engines_outside_addresses_go() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("hosts");
+        fs::write(&path, "127.0.0.1 me\n10.88.0.1\thost\n::1 me\nfd00::1 mirror\n").unwrap();
+        let hosts = Hosts::restore_at(path.clone(), folder.path().join("stored"));
+        regular::append_lines(&path, b"10.0.0.1 added\n").unwrap();
+        hosts.drop_unreachable();
+        assert_eq!(fs::read(&path).unwrap(), b"127.0.0.1 me\n::1 me\n10.0.0.1 added\n");
+    }
 
     #[test]
     fn added_lines_come_back_once_and_the_engines_old_ones_do_not() {

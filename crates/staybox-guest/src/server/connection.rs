@@ -7,8 +7,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use staybox_protocol::{
-    Acceptor, Caller, Failure, FailureKind, GuestHello, HostHello, Reply, Request, Stream, VERSION,
-    WireError, guest_end, read_hello, write_hello,
+    Acceptor, Caller, Failure, FailureKind, GatewayRequest, GuestHello, HostHello, Reply, Request,
+    Stream, VERSION, WireError, guest_end, read_hello, write_hello,
 };
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::spawn_local;
@@ -155,6 +155,11 @@ async fn dispatch(
         Request::Connect(number) => port::serve(number, stream).await,
         Request::Job(request) => jobs::serve(&guest.jobs, &caller, request, stream).await,
         Request::Gateway(request) => {
+            if matches!(&request, GatewayRequest::Configure { resolver, .. } if !resolver.is_empty())
+                && let Some(hosts) = &guest.hosts
+            {
+                hosts.drop_unreachable();
+            }
             let served = guest.gateway.serve(&launcher.defaults, request, stream).await;
             served.map_err(|it| failure("cannot serve the gateway", it))
         }

@@ -58,7 +58,7 @@ impl<'a> Keeper<'a> {
             ([_, _, ..], _) => {}
             ([], _) | (_, 0..3) => self.write(turn),
             (&[version], 3..6) => self.save(turn, version),
-            (_, 6..8) => self.restore(),
+            (_, 6 | 7) => self.restore(),
             (&[version], 8) => self.fork(turn, version),
             (_, 9) => {
                 _ = self.attempt("update", &["update", &format!("--shm-size={}m", 64 + turn)])

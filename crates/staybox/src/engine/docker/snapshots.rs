@@ -16,7 +16,7 @@ use super::client::{Request, escape};
 use super::{Docker, gvisor, label_filter};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::snapshots::{measure_in, no_such_snapshot, with_space_hint};
-use crate::engine::{Building, COPY_LIMIT, Engine, Snapshots, Worker, WorkerOrder};
+use crate::engine::{Building, COPY_LIMIT, Snapshots, Worker, WorkerOrder};
 use crate::model::container::{Container, Labels};
 use crate::model::identity::Identity;
 use crate::model::snapshot::{Change, Origin, Saved, SnapshotRecord};

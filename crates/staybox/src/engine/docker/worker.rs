@@ -11,7 +11,6 @@ use staybox_protocol::layout::WORKSPACE;
 
 use super::archive::Archive;
 use super::client::Request;
-use super::config::CAPABILITIES;
 use super::{Docker, act, exec};
 use crate::base::error::{Error, Result};
 use crate::base::guest_binary;
@@ -21,6 +20,7 @@ use crate::engine::{Building, Engine, Removal, Tree, Worker, WorkerOrder};
 use crate::model::container::{Container, Phase};
 use crate::model::identity::Identity;
 use crate::model::platform;
+use crate::model::spec::CAPABILITIES;
 
 const REPOSITORY: &str = "localhost/staybox-worker";
 /// It marks the image too.

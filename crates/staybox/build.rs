@@ -83,10 +83,16 @@ struct Program {
     parts: &'static [&'static str],
     /// The crates that only it has, which a debug build leaves unoptimised.
     own_crates: &'static [&'static str],
+    /// Those that mostly wait for the kernel, and are built as small as can be.
+    small_crates: &'static [&'static str],
 }
 
-const GUEST: Program =
-    Program { name: "guest", parts: &["staybox-protocol", "staybox-vault"], own_crates: &[] };
+const GUEST: Program = Program {
+    name: "guest",
+    parts: &["staybox-protocol", "staybox-vault"],
+    own_crates: &[],
+    small_crates: &["staybox-guest"],
+};
 const MONITOR: Program = Program {
     name: "monitor",
     parts: &["staybox-protocol", "staybox-gateway", "staybox-vault"],
@@ -101,6 +107,7 @@ const MONITOR: Program = Program {
         "rcgen",
         "time",
     ],
+    small_crates: &[],
 };
 
 impl Program {
@@ -174,6 +181,9 @@ panic = "abort"
 strip = true
 "#
         );
+        for package in self.small_crates {
+            manifest += &format!("package.{package}.opt-level = 'z'\n");
+        }
         if env::var("PROFILE")? == "debug" {
             for package in self.own_crates {
                 manifest += &format!("package.{package}.opt-level = 0\n");

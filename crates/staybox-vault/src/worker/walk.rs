@@ -7,7 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::buffer::spare_capacity;
-use rustix::fs::{AtFlags, Dir, FileType, Stat, fgetxattr, flistxattr, readlinkat, statat};
+use rustix::fs::{
+    AtFlags, Dir, FileType, Stat, fgetxattr, flistxattr, flistxattr_query, readlinkat, statat,
+};
 use rustix::io::Errno;
 
 use super::cursor::Cursor;
@@ -166,7 +168,7 @@ pub fn describe(tree: &mut Cursor, found: &Found) -> io::Result<Entry> {
 
 /// Those that a sandbox can set: its users' own, and access lists.
 pub fn attributes(file: &File) -> io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    let mut names = match flistxattr(file, &mut [0_u8; 0]) {
+    let mut names = match flistxattr_query(file) {
         Ok(0) | Err(Errno::OPNOTSUPP | Errno::NOSYS) => return Ok(Vec::new()),
         other => other.map(|_| Vec::with_capacity(ATTRIBUTE_BYTES))?,
     };

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::{Engine, Pipe};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::model::container::{Container, Phase, Workspace};
+use crate::model::container::{Container, Workspace};
 use crate::model::identity::Identity;
 use crate::model::snapshot::{Change, ChangeKind, Saved, SnapshotRecord};
 
@@ -81,8 +81,12 @@ pub(crate) trait Snapshots: Sync {
     /// The bytes that it has written in its system.
     async fn measure_system(&self, container: &Container) -> Result<Option<u64>>;
 
-    /// The bytes in a workspace, which this container may be using.
-    async fn measure_workspace(&self, name: &str, user: Option<&Container>) -> Result<Option<u64>>;
+    /// The bytes in a workspace. If a container runs on it, `guest` is that and the path of its guest.
+    async fn measure_workspace(
+        &self,
+        name: &str,
+        guest: Option<(&Container, &str)>,
+    ) -> Result<Option<u64>>;
 }
 
 pub(crate) struct WorkerOrder<'a> {
@@ -213,10 +217,10 @@ impl Worker {
 /// Asks the guest, if it runs, for the bytes in its workspace.
 pub(super) async fn measure_in(
     engine: &dyn Engine,
-    user: Option<&Container>,
+    guest: Option<(&Container, &str)>,
 ) -> Result<Option<u64>> {
-    let Some(container) = user.filter(|it| it.phase == Phase::Running) else { return Ok(None) };
-    let Some(pipe) = engine.exec(container, &["/proc/1/exe", staybox_vault::COMMAND]).await? else {
+    let Some((container, program)) = guest else { return Ok(None) };
+    let Some(pipe) = engine.exec(container, &[program, staybox_vault::COMMAND]).await? else {
         return Ok(None);
     };
     let job = Job::Measure { tree: WORKSPACE.into() };

@@ -14,9 +14,11 @@ use super::find;
 use super::settle::{Settled, settle};
 use super::vault::{self, Vault, ability, reporting};
 use crate::base::error::{Error, ErrorKind, Result, printable};
+use crate::model::container::Phase;
 use crate::model::snapshot::{Change, DiskUse, Saved, Snapshot};
 use crate::rules::reap::elapsed;
 use crate::rules::snapshots as rules;
+use crate::transport::bridge;
 
 /// How long each figure of the disk's use may take.
 const MEASURE_LIMIT: Duration = Duration::from_secs(5);
@@ -154,8 +156,11 @@ pub(crate) async fn disk_use(context: &Context) -> Result<DiskUse> {
         if record.is_some_and(|it| it.is_none_or(|it| it.recipe.spec.workspace_mount().is_some())) {
             return None;
         }
+        let running = current.as_ref().filter(|it| it.container.phase == Phase::Running);
+        let programs = running.map(bridge::programs);
+        let guest = container.zip(programs.as_ref().map(|[likelier, _]| &**likelier));
         snapshots
-            .measure_workspace(&context.settings.identity.container_name(), container)
+            .measure_workspace(&context.settings.identity.container_name(), guest)
             .await
             .ok()?
     };

@@ -16,6 +16,7 @@ fn trees(fx: &Fixture, task: &str, seed: Option<u64>) -> String {
     let fidelity = match fx.engine() {
         Engine::Kubernetes => "absent",
         engine if engine.is_embedded() => "exact",
+        engine if engine.is_gvisor() => "gvisor",
         _ => "archived",
     };
     let mut run = fx.staybox([

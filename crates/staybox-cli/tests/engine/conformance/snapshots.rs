@@ -83,7 +83,7 @@ print(sqlite3.connect('db').execute('pragma integrity_check').fetchall(), int(op
 #[tokio::test]
 async fn a_fork_is_as_confined_as_its_parent_and_has_none_of_its_secrets() {
     let fx = Purged::new(Fixture::new().with("image", image::NONROOT));
-    let look = "id -u; echo $HOME; cat note ~/package; ls /sys/class/net";
+    let look = "id -u; echo $HOME; cat note ~/package; grep -o '.*:' /proc/net/dev";
     let mut first =
         fx.staybox(["run", "--network=none", "--pids=99", "-e", "TOKEN", "--session=s", "-c"]);
     first.arg(format!("echo 1 | tee note > ~/package; {look}")).env("TOKEN", "hunter22");
@@ -180,7 +180,9 @@ fn round_after_round_of_save_restore_and_update_still_works() {
 
 #[test]
 fn a_model_can_go_back_and_displaces_only_its_own_snapshots() {
-    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
+    // An engine that cannot apply limits would add a note to the results.
+    let unlimited = Fixture::new().with("memory", "none").with("pids", "none");
+    let fx = Purged::new(unlimited.with("image", image::BUSYBOX));
     let mut mcp = Mcp::connect(&mut fx.staybox(["mcp"]));
     mcp.sh(&work(1));
     assert_eq!(mcp.call("snapshot", json!({"name": "safe"})), "Saved as agent-safe.");
@@ -198,4 +200,27 @@ fn a_model_can_go_back_and_displaces_only_its_own_snapshots() {
         assert_eq!(answers[9], "Saved as agent-10. Only 10 are kept, so agent-safe was removed.");
         assert!(mcp.call("status", json!({})).contains("snapshot: users"));
     }
+}
+
+#[test]
+fn rules_and_secrets_outlast_a_restore_and_pass_to_a_fork_without_the_value() {
+    let (site, fx) = (Site::start(), Purged::new(Fixture::new()));
+    let staybox = |args: &[&str]| site.staybox(&fx, args.iter().copied()).succeeds();
+    staybox(&["run", "-c", "echo kept > /etc/package"]);
+    staybox(&["snapshot", "save", "unconfined"]);
+    staybox(&["update", "--secret", &format!("TOKEN@{}", site.https)]);
+    staybox(&["fork", "child"]);
+    staybox(&["snapshot", "restore", "unconfined"]);
+
+    let (https, http) = (&site.https, &site.http);
+    let script = format!(
+        r#"curl -sS -H "Authorization: Bearer $TOKEN" https://{https}/token; echo " $TOKEN"
+        curl -sf http://{http}/token || cat /etc/package"#
+    );
+    for task in ["default", "child"] {
+        let found = staybox(&["run", "--task", task, "-c", &script]);
+        assert_eq!(found, "real staybox-secret-TOKEN-placeholder\nkept", "{task}");
+    }
+    let stored = fx.command("grep").args(["-rlF", "-D", "skip", &site.token, "."]).outcome();
+    assert_eq!((stored.code, &*stored.stdout), (1, ""));
 }

@@ -87,9 +87,12 @@ fn a_terminal_works_as_without_it(fx: &Fixture) {
 
     terminal.press("sudo -i\r");
     terminal.expect(":~# ");
-    terminal.resize(40, 120);
-    terminal.press("until stty size | grep ^4; do sleep 0.02; done\r");
-    terminal.expect("40 120");
+    // gVisor tells no program that its terminal has a new size.
+    if !fx.engine().is_gvisor() {
+        terminal.resize(40, 120);
+        terminal.press("until stty size | grep ^4; do sleep 0.02; done\r");
+        terminal.expect("40 120");
+    }
     terminal.press("sh -c 'echo $((6 * 8)); exec sleep 700'\r");
     terminal.expect("48");
     terminal.press("\x03");

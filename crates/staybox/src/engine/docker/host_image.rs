@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::archive::Archive;
-use super::client::{Client, Request};
+use super::archive::{Archive, load};
+use super::client::Client;
 use crate::base::error::Result;
 use crate::model::platform;
 use crate::model::spec::{HOST_IMAGE, Mount};
@@ -100,13 +100,7 @@ impl HostImage {
 
     /// Gives it to the engine. Unlike an import, a load makes one image however often it is done.
     pub(super) async fn load(&self, client: &Client) -> Result<()> {
-        let request = Request::post("/images/load").query("quiet", "1").tar(self.archive()?);
-        let reply = client.call(request).await?;
-        // A load, too, reports its errors inside a successful reply.
-        if reply.is_ok() && !reply.message().contains("\"error") {
-            return Ok(());
-        }
-        Err(reply.error("load the `host` image"))
+        load(client, self.archive()?, "load the `host` image").await
     }
 }
 

@@ -48,7 +48,8 @@ const STAGES: [(Stage, &str); 3] =
 struct Stored {
     record: SnapshotRecord,
     base: Base,
-    /// The size of the image that it was committed onto.
+    /// The id of the image that it was committed onto, and that one's size.
+    parent: String,
     parent_bytes: u64,
 }
 
@@ -91,6 +92,12 @@ impl Listed {
         self.stages.iter().copied().max().unwrap_or(Stage::Spent)
     }
 
+    fn has_child_in(&self, others: &[&Self]) -> bool {
+        // Podman writes an id with its algorithm in some places, and without in others.
+        let own = self.image.trim_start_matches("sha256:");
+        others.iter().any(|it| it.stored.parent.trim_start_matches("sha256:") == own)
+    }
+
     fn tag(&self, stage: Stage) -> (String, String) {
         tag(&self.stored.record, stage)
     }
@@ -129,7 +136,7 @@ impl Docker {
             (!stages.is_empty()).then_some(Listed { image: id, stored, bytes, stages })
         };
         let mut all: Vec<_> = found.into_iter().flatten().filter_map(read).collect();
-        // Podman lists an image once for each of its tags. Children come before their parents.
+        // Podman lists an image once for each of its tags.
         all.sort_by_key(|it| std::cmp::Reverse((it.stored.record.created, it.stored.record.id)));
         all.dedup_by_key(|it| it.stored.record.id);
         Ok(all)
@@ -162,25 +169,39 @@ impl Docker {
         Ok(())
     }
 
-    /// It is never forced, as Podman would remove the containers too.
-    async fn retire(&self, it: &Listed) -> Result<()> {
+    /// Deletes the snapshots that are `unwanted`, and the systems that only containers needed. One that a
+    /// container or a later commit still needs stays, as spent: containerd's store would keep it nameless.
+    async fn retire(&self, unwanted: impl Fn(&SnapshotRecord) -> bool) -> Result<()> {
+        let all = self.snapshot_images(MARKER).await?;
+        let is_due = |it: &&Listed| it.stage() == Stage::Spent || unwanted(&it.stored.record);
+        let (mut due, mut staying): (Vec<_>, Vec<_>) = all.iter().partition(is_due);
+        while let Some(at) = due.iter().position(|it| !it.has_child_in(&due)) {
+            let it = due.swap_remove(at);
+            let is_gone = match it.has_child_in(&staying) {
+                true => false,
+                // Another task's may be going by another's hand.
+                false if !unwanted(&it.stored.record) => self.delete(it).await.unwrap_or(false),
+                false => self.delete(it).await?,
+            };
+            if !is_gone && it.stage() != Stage::Spent {
+                self.set_stage(it, Stage::Spent).await?;
+            }
+            staying.extend((!is_gone).then_some(it));
+        }
+        Ok(())
+    }
+
+    /// Returns whether it did. It is never forced, as Podman would remove the containers too.
+    async fn delete(&self, it: &Listed) -> Result<bool> {
         let mut is_gone = true;
         for (repository, tag) in it.stages.iter().map(|stage| it.tag(*stage)) {
             is_gone = self.remove_image(&format!("{repository}:{tag}")).await?;
         }
-        if is_gone || it.stage() == Stage::Spent {
-            return Ok(());
-        }
-        self.set_stage(it, Stage::Spent).await
+        Ok(is_gone)
     }
 
-    /// Deletes the systems that only containers needed, where those have gone.
     pub(super) async fn delete_spent(&self) -> Result<()> {
-        for it in self.snapshot_images(MARKER).await?.iter().filter(|it| it.stage() == Stage::Spent)
-        {
-            self.retire(it).await?;
-        }
-        Ok(())
+        self.retire(|_| false).await
     }
 
     async fn account(&self, path: String) -> Result<Value> {
@@ -197,7 +218,9 @@ impl Docker {
         let parent_bytes = parent["Size"].as_u64().filter(|_| !is_too_deep).unwrap_or(0);
         base.commits = if is_too_deep { 0 } else { base.commits };
 
-        let stored = serde_json::to_vec(&Stored { record: record.clone(), base, parent_bytes });
+        let parent = if is_too_deep { String::new() } else { image.to_owned() };
+        let stored =
+            serde_json::to_vec(&Stored { record: record.clone(), base, parent, parent_bytes });
         let (stored, task) =
             (URL_SAFE_NO_PAD.encode(stored.unwrap_or_default()), record.identity.container_name());
         let labels = [MARKER, (TASK, &task), (RECORD, &stored)]
@@ -323,14 +346,12 @@ impl Snapshots for Docker {
     }
 
     async fn remove_snapshot(&self, task: &str, id: u64) -> Result<()> {
-        self.retire(&self.snapshot_image(task, id).await?).await
+        self.retire(|it| it.id == id && it.identity.container_name() == task).await
     }
 
     async fn purge_snapshots(&self, task: &str) -> Result<()> {
         self.clear_worker(task).await?;
-        for it in &self.snapshot_images((TASK, task)).await? {
-            self.retire(it).await?;
-        }
+        self.retire(|it| it.identity.container_name() == task).await?;
         self.remove_vault(task).await
     }
 
@@ -367,8 +388,12 @@ impl Snapshots for Docker {
     }
 
     /// The engine can only measure all of its volumes at once, so this asks a guest that runs.
-    async fn measure_workspace(&self, _: &str, user: Option<&Container>) -> Result<Option<u64>> {
-        measure_in(self, user).await
+    async fn measure_workspace(
+        &self,
+        _: &str,
+        guest: Option<(&Container, &str)>,
+    ) -> Result<Option<u64>> {
+        measure_in(self, guest).await
     }
 }
 

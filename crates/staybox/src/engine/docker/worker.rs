@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use staybox_protocol::layout::WORKSPACE;
 
-use super::archive::Archive;
+use super::archive::{Archive, load};
 use super::client::Request;
 use super::{Docker, act, exec};
 use crate::base::error::{Error, Result};
@@ -145,13 +145,8 @@ impl Docker {
     }
 
     async fn load_worker_image(&self, image: &WorkerImage) -> Result<()> {
-        let reply = self
-            .client
-            .call(Request::post("/images/load").query("quiet", "1").tar(image.archive()?))
-            .await?;
-        if !reply.is_ok() || reply.message().contains("\"error") {
-            return Err(with_space_hint(reply.error("load the worker's image")));
-        }
+        let loaded = load(&self.client, image.archive()?, "load the worker's image").await;
+        loaded.map_err(with_space_hint)?;
         // Another build of staybox loads its own again, if it is still in use.
         let tags = self.list_images(&[MARKER]).await?.into_iter().flat_map(|it| it.tags);
         for tag in tags.filter(|it| it.starts_with(REPOSITORY) && *it != image.reference) {

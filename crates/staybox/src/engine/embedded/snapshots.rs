@@ -244,7 +244,11 @@ impl Snapshots for Embedded {
         self.measure(self.store.upper(&container.id)).await
     }
 
-    async fn measure_workspace(&self, name: &str, _: Option<&Container>) -> Result<Option<u64>> {
+    async fn measure_workspace(
+        &self,
+        name: &str,
+        _: Option<(&Container, &str)>,
+    ) -> Result<Option<u64>> {
         self.measure(self.store.volume_files(name)).await
     }
 }

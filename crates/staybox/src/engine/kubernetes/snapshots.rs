@@ -114,7 +114,11 @@ impl Snapshots for Kubernetes {
         Ok(None)
     }
 
-    async fn measure_workspace(&self, _: &str, user: Option<&Container>) -> Result<Option<u64>> {
-        measure_in(self, user).await
+    async fn measure_workspace(
+        &self,
+        _: &str,
+        guest: Option<(&Container, &str)>,
+    ) -> Result<Option<u64>> {
+        measure_in(self, guest).await
     }
 }

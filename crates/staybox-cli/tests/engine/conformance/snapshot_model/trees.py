@@ -1,9 +1,9 @@
 """Runs in a sandbox. With a seed it makes random changes. It then prints all that is in the trees.
 
-usage: trees.py exact|archived|absent [SEED]
+usage: trees.py exact|archived|gvisor|absent [SEED]
 
 That is how the engine saves a system. One that archives it keeps whole seconds, and neither holes
-nor attributes.
+nor attributes. gVisor also keeps FIFOs in its memory, and shows stale sizes for hard links.
 """
 
 import contextlib
@@ -77,9 +77,8 @@ def change(top, rng):
             lambda: shutil.rmtree(folder),
             lambda: in_a_folders_place(os.mkdir),
             lambda: in_a_folders_place(lambda path: os.symlink(b"/etc", path)),
-            lambda: os.link(file, new),
+            *[lambda: os.link(file, new), lambda: os.mkfifo(new)] * (sys.argv[1] != "gvisor"),
             lambda: os.symlink(rng.choice([b"..", b"/nowhere", old]), new),
-            lambda: os.mkfifo(new),
             lambda: os.chmod(rng.choice(files + folders), rng.choice([0, 0o644, 0o4755, 0o3770])),
             lambda: os.lchown(old, rng.choice([0, 1000]), rng.choice([0, 42])),
             lambda: os.setxattr(rng.choice(files + folders), "user.note", rng.randbytes(9)),

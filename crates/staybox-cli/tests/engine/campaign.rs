@@ -106,10 +106,21 @@ fn check_nothing_leaks(fx: &Fixture, ground: &Ground) {
         keeper::staybox(fx, args).succeeds();
     }
     fx.staybox(["run", "--task", CANARY, "-c", "kill $(cat /tmp/pid)"]).succeeds();
-    eventually("all have stopped by themselves", || !fx.containers().iter().any(Seen::is_running));
+    let mut told = Vec::new();
+    let mut has_none = |mut left: Vec<Seen>, is_meant: fn(&Seen) -> bool| {
+        left.retain(is_meant);
+        if left != told {
+            eprintln!("waiting for {left:?}");
+            told = left;
+        }
+        told.is_empty()
+    };
+    eventually("all have stopped by themselves", || has_none(fx.containers(), Seen::is_running));
     eventually("all are swept", || {
-        fx.staybox(["reap", "--max-age=0"]).succeeds();
-        fx.containers().is_empty()
+        for mut reap in [fx.staybox(["reap"]), keeper::staybox(fx, &["reap"])] {
+            reap.arg("--max-age=0").succeeds();
+        }
+        has_none(fx.containers(), |_| true)
     });
     assert_eq!(fx.workspaces().len(), STORMY.len() + 2, "{:?}", fx.workspaces());
     assert_eq!(ground.leftovers(fx), [""; 0]);

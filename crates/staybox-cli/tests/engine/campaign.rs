@@ -56,10 +56,12 @@ fn every_promise_holds_under_random_faults() {
             }
             let mut canary = canary.lock().unwrap();
             canary.check(fx, ledger);
-            ground.upheave(fx, ledger, turn / upheaval_every, || {
+            let has_ended_all = ground.upheave(fx, ledger, turn / upheaval_every, || {
                 turns().take(5).for_each(|turn| worker.operate(turn));
             });
-            *canary = Canary::start(fx);
+            if has_ended_all {
+                *canary = Canary::start(fx);
+            }
         }
     };
     std::thread::scope(|scope| (0..WORKERS).for_each(|it| _ = scope.spawn(move || work(it))));

@@ -38,7 +38,14 @@ impl Ground {
     }
 
     /// Strikes the whole engine, in the ways that it has by turns. `work` is done while a disk is full.
-    pub fn upheave(&self, fx: &Fixture, ledger: &Ledger, number: usize, work: impl FnOnce()) {
+    /// Returns whether that ends every sandbox.
+    pub fn upheave(
+        &self,
+        fx: &Fixture,
+        ledger: &Ledger,
+        number: usize,
+        work: impl FnOnce(),
+    ) -> bool {
         match (self, number % 2) {
             (Self::Docker(docker), 0) => ledger.upheaval("engine restart", || {
                 docker.stop();
@@ -59,6 +66,7 @@ impl Ground {
             }),
             (Self::Shared, _) => {}
         }
+        !matches!((self, number % 2), (Self::Embedded(_), 0) | (Self::Shared, _))
     }
 
     /// Does `harm` to a task's running container, which may not be there, or in a state to take it.

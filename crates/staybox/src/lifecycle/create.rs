@@ -23,6 +23,7 @@ use crate::model::snapshot::Origin;
 use crate::store::state_directory;
 
 /// What to create.
+#[derive(Clone)]
 pub(super) struct Order<'a> {
     pub recipe: &'a Recipe,
     pub replaces: Option<Predecessor>,

@@ -17,6 +17,10 @@ use crate::model::snapshot::Origin;
 use crate::model::spec::Spec;
 use crate::transport::call::Call;
 
+/// A sweep with a short `max_age` can take a trial between its creation and its start.
+const ATTEMPTS: usize = 3;
+const HINT: &str = "check the image, and try again";
+
 /// What can be told without a container or a pull.
 pub(super) async fn check(context: &Context, spec: &Spec) -> Result<()> {
     super::gateway::check(context, spec)?;
@@ -42,6 +46,16 @@ pub(super) async fn run_on(context: &Context, spec: &Spec, system: Origin) -> Re
 }
 
 async fn run_order(context: &Context, order: Order<'_>) -> Result<()> {
+    for _ in 0..ATTEMPTS {
+        if attempt(context, order.clone()).await? {
+            return Ok(());
+        }
+    }
+    Err(Error::new(ErrorKind::Lost, "a trial sandbox stopped as it started").with_hint(HINT))
+}
+
+/// Returns whether it got an answer. If not, the sandbox went with no reason given.
+async fn attempt(context: &Context, order: Order<'_>) -> Result<bool> {
     // The real one will give the same warnings.
     let quiet = Context { notifier: Notifier::new(drop), ..context.clone() };
     let target = Target::ephemeral(&quiet);
@@ -59,13 +73,11 @@ async fn run_order(context: &Context, order: Order<'_>) -> Result<()> {
     outcome.map_err(|error| error.after_cleanup(cleaned))
 }
 
-async fn start_and_ask(target: &Target<'_>, order: Order<'_>) -> Result<()> {
+async fn start_and_ask(target: &Target<'_>, order: Order<'_>) -> Result<bool> {
     let connection = match create_completed(target, order).await? {
         Progress::Greeted(_, connection) => connection,
-        Progress::LookAgain(reason) => {
-            let stopped = || Error::new(ErrorKind::Lost, "a trial sandbox stopped as it started");
-            return Err(reason.unwrap_or_else(stopped).with_hint("check the image, and try again"));
-        }
+        Progress::LookAgain(Some(reason)) => return Err(reason.with_hint(HINT)),
+        Progress::LookAgain(None) => return Ok(false),
     };
     // Any request needs the sandbox's user.
     let stat =
@@ -74,6 +86,6 @@ async fn start_and_ask(target: &Target<'_>, order: Order<'_>) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::InvalidInput => {
             Err(error.with_hint("give --user a name that the image has, or a number"))
         }
-        reply => reply.map(drop),
+        reply => reply.map(|_| true),
     }
 }

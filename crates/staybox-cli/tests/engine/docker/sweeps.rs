@@ -101,6 +101,19 @@ fn interfering(matches: fn(&str) -> bool, interference: std::process::Command) -
 }
 
 #[test]
+fn a_reset_whose_trial_is_swept_makes_another() {
+    let fx = Mode::Native.fixture();
+    fx.sh("true");
+    let old = fx.container().id;
+    let is_start = |call: &str| call.contains("/containers/") && call.ends_with("/start");
+    let proxy = interfering(is_start, fx.staybox(["reap", "--max-age=0"]));
+    fx.staybox(["reset"]).env("STAYBOX_ENGINE", proxy.url()).succeeds();
+    let calls = proxy.take_calls();
+    assert_eq!(calls.iter().filter(|call| is_start(call)).count(), 3, "{calls:#?}");
+    assert_ne!(fx.container().id, old);
+}
+
+#[test]
 fn a_sweep_and_a_wake_may_race_either_way() {
     let fx = Mode::Native.fixture().with("transport", "bridge");
     let asleep = || {

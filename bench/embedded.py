@@ -1,13 +1,16 @@
 """Rows about the embedded engine, beside Docker on the same image."""
 
 import itertools
+import json
 import os
 import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -73,6 +76,30 @@ def embedded_start() -> list[Row]:
             faster(f"embedded: {work}", interleave(20, {"staybox": ours, peer: theirs}), peer, 15)
             for work, (ours, peer, theirs) in races.items()
         ]
+
+
+def embedded_peers() -> list[Row]:
+    """The quickest ways to a container. They get a ready root, and no cgroup, overlay or network."""
+    with engine(), tempfile.TemporaryDirectory() as bundle:
+        root, config = Path(bundle, "rootfs"), Path(bundle, "config.json")
+        root.mkdir()
+        container = output("docker", "create", peers.IMAGE, *TRUE)
+        output("sh", "-c", f"docker export {container} | tar -xC {root}")
+        output("crun", "spec", "--bundle", bundle)
+        spec = json.loads(config.read_text())
+        spec["process"] |= {"terminal": False, "args": TRUE}
+        spec["mounts"] = [it for it in spec["mounts"] if it["type"] != "cgroup"]
+        config.write_text(json.dumps(spec))
+        crun = ("crun", "--root", bundle, "--cgroup-manager=disabled", "run", "-b", bundle, "peer")
+        mounts = ("--ro-bind", str(root), "/", "--proc", "/proc", "--dev", "/dev")
+        contenders = {
+            "staybox": partial(run, "--ephemeral"),
+            "`crun run`": partial(spawn, *crun),
+            "`bwrap`": partial(spawn, "bwrap", "--unshare-all", *mounts, *TRUE),
+        }
+        os.sync()
+        work = "embedded: an ephemeral sandbox, beside bare runtimes"
+        return [replace(faster(work, interleave(30, contenders), "`crun run`", 1), target="")]
 
 
 def _mib_per_sandbox() -> float:

@@ -42,7 +42,12 @@ def warm() -> list[Row]:
         "host": partial(spawn, *TRUE),
     }
     work = "`staybox run -c true`, a new process each time"
-    return [faster(work, interleave(100, contenders, burst=5), "`docker exec`", 20)]
+    samples = interleave(100, contenders, burst=5)
+    beside_bash = {name: samples[name] for name in ("staybox", "host")}
+    return [
+        faster(work, samples, "`docker exec`", 20),
+        near_floor("the same, beside the host's own bash", beside_bash, 1.8),
+    ]
 
 
 def handle() -> list[Row]:

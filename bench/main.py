@@ -38,6 +38,7 @@ GROUPS = {
         scale.many,
         scale.stopped,
         embedded.embedded_start,
+        embedded.embedded_peers,
         embedded.embedded_many,
         snapshots.snapshots_embedded,
         snapshots.snapshots_docker,

@@ -30,7 +30,7 @@ def machine() -> str:
 def table(rows: list[Row]) -> str:
     lines = ["| work | staybox | beside it | result | target |", "| --- " * 5 + "|"]
     for row in rows:
-        target = f"{row.target}: {'met' if row.met else '**missed**'}"
+        target = row.target and f"{row.target}: {'met' if row.met else '**missed**'}"
         lines.append(f"| {row.work} | {row.staybox} | {row.others} | {row.result} | {target} |")
     return "\n".join(lines)
 

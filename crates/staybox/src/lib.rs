@@ -40,6 +40,8 @@ pub use api::command::{Child, Command, Controller, Event, Exit, Output, Stdin};
 pub use api::files::{
     Copied, Entry, FileKind, FileReader, FileWriter, Listing, Metadata, Transfer,
 };
+#[cfg(feature = "fuzzing")]
+pub use api::fuzzing::host_paths_of;
 pub use api::jobs::{
     Detached, Job, JobInput, JobState, JobStatus, Log, LogChunk, LogReader, Logs, TextWait,
 };

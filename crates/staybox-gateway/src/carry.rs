@@ -29,7 +29,11 @@ pub async fn carry(
             Server::Socket(server) if gateway.checks_names(route) => {
                 Box::pin(inspect(gateway, route, client, server)).await
             }
-            Server::Socket(server) => Ok(gateway.relay.join(client, server).await?),
+            Server::Socket(server) => tokio::select! {
+                biased;
+                () = gateway.needs_checking(route) => Err(Error::Refused),
+                joined = gateway.relay.join(client, server) => Ok(joined?),
+            },
         }
     };
     gateway.while_allowed(route, work).await

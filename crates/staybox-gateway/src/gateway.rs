@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use hyper_util::client::proxy::matcher::Matcher;
 use ipnet::Ipv4Net;
 use tokio::sync::watch;
+use tokio::task::spawn_local;
 
 use crate::dial::dial;
 use crate::dns::Query;
@@ -20,6 +21,7 @@ use crate::log::{Log, Outcome, Record};
 use crate::names::Names;
 use crate::policy::Policy;
 use crate::proxy::Proxy;
+use crate::public::is_metadata_service;
 use crate::relay::Relay;
 use crate::resolver::Resolver;
 use crate::rule::{HTTP_PORT, HTTPS_PORT};
@@ -144,6 +146,18 @@ impl Gateway {
         }
     }
 
+    /// The same, for work that goes on by itself.
+    pub fn spawn_while_allowed(self: &Rc<Self>, route: &Route, work: impl Future + 'static) {
+        let (this, route) = (self.clone(), route.clone());
+        spawn_local(async move { _ = this.while_allowed(&route, async { Ok(work.await) }).await });
+    }
+
+    /// Ready once a connection by this route may not go on unless its names have been checked.
+    pub async fn needs_checking(&self, route: &Route) {
+        let mut policy = self.policy.subscribe();
+        while policy.changed().await.is_ok() && !self.checks_names(route) {}
+    }
+
     pub fn proxy(&self, target: &Target) -> Option<Proxy> {
         Proxy::to(&target.host, target.port, &self.proxies)
     }
@@ -256,10 +270,9 @@ impl Gateway {
 /// in a cloud, or for what no rule can allow.
 pub fn rule_for(host: &Host, port: Option<u16>) -> Option<String> {
     match (host, port) {
-        (Host::Address(it), _) if it.is_link_local() || it.is_loopback() || it.is_unspecified() => {
-            None
-        }
+        (Host::Address(it), _) if it.is_loopback() || it.is_unspecified() => None,
         (Host::Name(name), _) if name.as_str() == "localhost" => None,
+        _ if is_metadata_service(host) => None,
         (_, None | Some(HTTP_PORT | HTTPS_PORT)) => Some(host.to_string()),
         (_, Some(port)) => Some(format!("{host}:{port}")),
     }

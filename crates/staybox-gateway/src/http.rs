@@ -13,7 +13,6 @@ use hyper::http::uri::Authority;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade};
 use hyper_util::rt::TokioIo;
-use tokio::task::spawn_local;
 
 use crate::error::Error;
 use crate::gateway::{Gateway, Route, Server, rule_for};
@@ -126,7 +125,8 @@ impl Session {
         }
         let proxy = gateway.proxy(target).filter(|_| target.port == HTTP_PORT && !self.is_tls);
         if let Some(proxy) = proxy {
-            let response = Box::pin(proxy.ask(request, &gateway.resolver)).await;
+            let drive = |connection| gateway.spawn_while_allowed(&route, connection);
+            let response = Box::pin(proxy.ask(request, &gateway.resolver, drive)).await;
             return Ok(gateway.noted(target, response)?.map(Either::Left));
         }
         for_the_server(&mut request);
@@ -136,11 +136,10 @@ impl Session {
         self.last.set(Some((target.clone(), sender)));
         let mut response = response.map_err(|cause| gateway.fail(target, cause))?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let (gateway, server) = (gateway.clone(), upgrade::on(&mut response));
-            spawn_local(async move {
+            let (owner, server) = (gateway.clone(), upgrade::on(&mut response));
+            gateway.spawn_while_allowed(&route, async move {
                 let Ok((client, server)) = tokio::try_join!(client, server) else { return };
-                let joined = gateway.relay.join(TokioIo::new(client), TokioIo::new(server));
-                let _ = gateway.while_allowed(&route, async { Ok(joined.await?) }).await;
+                let _ = owner.relay.join(TokioIo::new(client), TokioIo::new(server)).await;
             });
         }
         Ok(response.map(Either::Left))
@@ -148,7 +147,7 @@ impl Session {
 
     /// The connection of the last request, if it leads there and is still open, or a new one.
     async fn sender(&self, route: &Route) -> Result<SendRequest<Incoming>, Error> {
-        let (gateway, target) = (self.gateway.clone(), &route.target);
+        let (gateway, target) = (&self.gateway, &route.target);
         if let Some((_, mut sender)) = self.last.take().filter(|(last, _)| last == target)
             && sender.ready().await.is_ok()
         {
@@ -168,12 +167,8 @@ impl Session {
             .handshake(TokioIo::new(server))
             .await
             .map_err(io::Error::other)?;
-        let route = route.clone();
         // It ends when the sender and the last response have been dropped.
-        spawn_local(async move {
-            let driven = async { Ok(connection.with_upgrades().await) };
-            let _ = gateway.while_allowed(&route, driven).await;
-        });
+        gateway.spawn_while_allowed(route, connection.with_upgrades());
         Ok(sender)
     }
 }

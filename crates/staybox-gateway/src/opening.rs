@@ -10,6 +10,7 @@ use tokio_rustls::rustls::server::Acceptor;
 use crate::socket::{Client, Socket};
 
 const MAX_OPENING: usize = 32 << 10;
+const TLS_ALERT: u8 = 21;
 const TLS_HANDSHAKE: u8 = 22;
 /// After this long, a line that has no end is passed on: its protocol may not have lines.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -30,7 +31,6 @@ pub async fn read(client: &mut Client, server: &mut Socket) -> io::Result<(Openi
     let (mut bytes, mut sent, mut hello) = (Vec::with_capacity(1024), 0, Acceptor::default());
     let opening = loop {
         let (known, mut first) = (bytes.len(), [0]);
-        let is_tls = |bytes: &[u8]| bytes.first() == Some(&TLS_HANDSHAKE);
         tokio::select! {
             biased;
             read = client.read_buf(&mut bytes) => if read? == 0 {
@@ -51,6 +51,14 @@ pub async fn read(client: &mut Client, server: &mut Socket) -> io::Result<(Openi
         }
     };
     Ok((opening, bytes.split_off(sent)))
+}
+
+/// Some servers pass over an alert, which has two bytes, and take the hello that follows it.
+fn is_tls(bytes: &[u8]) -> bool {
+    match bytes {
+        [TLS_ALERT, rest @ ..] => rest.iter().skip(2).zip(&[0, 2]).all(|(a, b)| a == b),
+        _ => bytes.first() == Some(&TLS_HANDSHAKE),
+    }
 }
 
 fn tls(hello: &mut Acceptor, mut new: &[u8]) -> Option<Opening> {
@@ -107,6 +115,15 @@ mod tests {
         let mut acceptor = Acceptor::default();
         let found = hello().chunks(1).find_map(|byte| tls(&mut acceptor, byte));
         assert_eq!(found, Some(Opening::Tls(Some("a.test".into()))));
+    }
+
+    #[test]
+    fn an_alert_does_not_hide_the_hello_behind_it() {
+        let bytes = [&[TLS_ALERT, 3, 1, 0, 2, 1, 90][..], &hello()].concat();
+        assert!((1..bytes.len()).all(|length| is_tls(&bytes[..length])));
+        let found = tls(&mut Acceptor::default(), &bytes);
+        assert!(matches!(found, Some(Opening::Unreadable | Opening::Tls(Some(_)))), "{found:?}");
+        assert!(!is_tls(&[TLS_ALERT, 1, 0, 0, 7]));
     }
 
     #[test]

@@ -10,7 +10,6 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use crate::dial::{DEADLINE, dial};
@@ -67,6 +66,7 @@ impl Proxy {
         &self,
         mut request: Request<Incoming>,
         resolver: &Resolver,
+        drive: impl FnOnce(client::conn::http1::Connection<TokioIo<TcpStream>, Incoming>),
     ) -> io::Result<Response<Incoming>> {
         *request.uri_mut() = self.target(request.method(), request.uri())?;
         remove_hop_by_hop(request.headers_mut());
@@ -80,7 +80,7 @@ impl Proxy {
             .await
             .map_err(io::Error::other)?;
         // It ends when the response has been read or dropped.
-        spawn_local(connection);
+        drive(connection);
         let mut response = sender.send_request(request).await.map_err(io::Error::other)?;
         remove_hop_by_hop(response.headers_mut());
         *response.version_mut() = Version::HTTP_11;

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{Ipv4Net, Ipv6Net};
 
-use crate::host::HostName;
+use crate::host::{Host, HostName};
 
 const NOT_PUBLIC_V4: [Ipv4Net; 15] = [
     v4([0, 0, 0, 0], 8),        // "this network", which Linux takes for loopback
@@ -64,9 +64,29 @@ pub fn may_be_public(name: &HostName) -> bool {
     name.as_str().contains('.') && !LOCAL_DOMAINS.iter().any(|domain| name.is_under(domain))
 }
 
+/// Whether it is one of the places where a cloud gives a machine its credentials.
+pub fn is_metadata_service(host: &Host) -> bool {
+    const OUTSIDE_LINK_LOCAL: [[u8; 4]; 3] =
+        [[100, 100, 100, 200], [168, 63, 129, 16], [192, 0, 0, 192]];
+    match host {
+        Host::Address(it) => it.is_link_local() || OUTSIDE_LINK_LOCAL.contains(&it.octets()),
+        Host::Name(it) => {
+            matches!(it.as_str().split('.').next(), Some("metadata" | "instance-data"))
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_metadata_service_is_known_by_name_and_by_address() {
+        let is_one = |text| is_metadata_service(&Host::parse(text).unwrap());
+        let known = ["metadata.google.internal", "instance-data", "169.254.170.2", "168.63.129.16"];
+        assert_eq!(known.map(is_one), [true; 4]);
+        assert_eq!(["mirror.internal", "10.0.0.1"].map(is_one), [false; 2]);
+    }
 
     #[test]
     fn the_neighbours_of_private_ranges_are_public() {

@@ -7,9 +7,11 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::rc::Rc;
 use std::sync::mpsc::sync_channel;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use std::{io, thread};
 
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use staybox_protocol::layout::CERTIFICATES;
 use staybox_protocol::{GatewayRequest, Stream};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -23,6 +25,8 @@ use crate::log::Record;
 use crate::policy::Policy;
 use crate::serve;
 
+/// More than any call waits for the guest.
+const STUCK_AFTER: Duration = Duration::from_secs(12);
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
 const NO_PROXY: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 /// Few programs read the first, and each of the others is read by one that does not.
@@ -53,14 +57,16 @@ pub struct Way {
 type Job = Box<dyn FnOnce(Rc<Sockets>) + Send>;
 
 /// A running gateway. Each call blocks, for a bounded time.
-#[derive(Debug)]
-pub struct Service(UnboundedSender<Job>);
+pub struct Service {
+    jobs: UnboundedSender<Job>,
+    end: Box<dyn Fn()>,
+}
 
 impl Service {
     /// Takes the place of the sandbox's last gateway. Nothing is allowed until it is configured.
     ///
-    /// `end` must end the process. It is called when the guest has gone or has another gateway, or
-    /// if `is_wanted` says no, which is asked before each connection.
+    /// `end` must end the process. It is called when the guest has gone or has another gateway, when
+    /// a call is not answered, or if `is_wanted` says no, which is asked before each connection.
     pub fn start(
         way: Way,
         is_wanted: impl Fn() -> bool + Send + 'static,
@@ -68,8 +74,9 @@ impl Service {
     ) -> io::Result<Self> {
         let (runtime, (jobs, mut queue)) = (serve::runtime()?, unbounded_channel::<Job>());
         let (report, outcome) = sync_channel(1);
+        let (guest, [end_early, end_with_guest, end_if_stuck]) =
+            (way.socket.try_clone()?, [(); 3].map(|()| end.clone()));
         thread::Builder::new().name("gateway".into()).spawn(move || {
-            let end_early = end.clone();
             let check = Box::new(move || _ = (!is_wanted()).then(&end_early));
             LocalSet::new().block_on(&runtime, async {
                 let (sockets, mut claim) = match open(way, check).await {
@@ -85,7 +92,13 @@ impl Service {
                 }
             });
         })?;
-        outcome.recv().map_err(io::Error::other)?.map(|()| Self(jobs))
+        outcome.recv().map_err(io::Error::other)??;
+        // A sandbox can stop that thread for good, by making a socket that it has lent block.
+        thread::Builder::new().name("guest".into()).spawn(move || {
+            let _ = retry_on_intr(|| poll(&mut [PollFd::new(&guest, PollFlags::RDHUP)], None));
+            end_with_guest();
+        })?;
+        Ok(Self { jobs, end: Box::new(end_if_stuck) })
     }
 
     /// Puts this policy in force, and ends the connections that it does not allow.
@@ -126,8 +139,8 @@ impl Service {
     ) -> io::Result<T> {
         let (report, outcome) = sync_channel(1);
         let job = move |sockets| drop(spawn_local(async move { report.send(work(sockets).await) }));
-        let _ = self.0.send(Box::new(job));
-        outcome.recv().map_err(io::Error::other)?
+        let _ = self.jobs.send(Box::new(job));
+        outcome.recv_timeout(STUCK_AFTER).inspect_err(|_| (self.end)()).map_err(io::Error::other)?
     }
 }
 

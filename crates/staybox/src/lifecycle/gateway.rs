@@ -184,22 +184,33 @@ pub(super) async fn change_rules(context: &Context) -> Result<()> {
     (now.spec.allow, now.spec.secrets) = (allow, secrets);
     check(context, &now.spec)?;
 
-    // The gateway first. If we are killed, the next open sees that it differs, and puts it back.
+    // The record first. If we are killed, the next open sees that the gateway differs, and mends it.
     let _lock = monitor::lock(context, &it.container).await;
+    remember::after_open(context, &it, &now, false).await?;
+    if let Some(mut memo) = directory.memo().filter(|memo| memo.id == it.container.id) {
+        memo.recipe = now.clone();
+        directory.save(&memo);
+    }
+    // The guest is not trusted, so whatever it says or withholds, the old rules end here.
+    let is_applied = apply_rules(context, &it, &now.spec).await;
+    if !matches!(is_applied, Ok(true)) {
+        monitor::end(context, &it.container).await?;
+    }
+    is_applied.map(drop)
+}
+
+/// Returns whether the sandbox has a gateway with these rules now.
+async fn apply_rules(context: &Context, it: &Instance, spec: &Spec) -> Result<bool> {
+    if !it.is_live() {
+        return Ok(false);
+    }
     if it.container.phase == Phase::Paused {
         context.unpause(&it.container).await?;
     }
-    if it.is_live() {
-        let connection = stop::observe(context, &it).await?;
-        if connection.version >= KNOWS_GATEWAYS {
-            let (rules, values) = (rules(&now.spec), values(context, &now.spec)?);
-            monitor::apply(context, gating(context)?, &it, &connection, rules, values).await?;
-        }
+    let connection = stop::observe(context, it).await?;
+    if connection.version < KNOWS_GATEWAYS {
+        return Ok(false);
     }
-    remember::after_open(context, &it, &now, false).await?;
-    if let Some(mut memo) = directory.memo().filter(|memo| memo.id == it.container.id) {
-        memo.recipe = now;
-        directory.save(&memo);
-    }
-    Ok(())
+    let (rules, values) = (rules(spec), values(context, spec)?);
+    monitor::apply(context, gating(context)?, it, &connection, rules, values).await.and(Ok(true))
 }

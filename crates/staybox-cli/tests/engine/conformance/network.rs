@@ -208,6 +208,19 @@ async fn the_gateway_serves_with_no_client_is_mended_and_ends_with_its_sandbox()
     }
 }
 
+#[test]
+fn a_sandbox_cannot_keep_rules_by_making_their_change_fail() {
+    let site = Site::start();
+    let Site { http, echo, .. } = &site;
+    let Some(fx) = each_fixture().next() else { return };
+    up(&fx, &[http]);
+    // A secret needs this file written.
+    fx.sh("mkdir -p /dev/staybox-certificates.new/in-the-way");
+    let secret = format!("TOKEN@{}", site.https);
+    site.staybox(&fx, ["update", "--allow", echo, "--secret", &secret]).refuses();
+    assert_eq!(fx.staybox(["net", "--json"]).json()["allow"], json!([echo]));
+}
+
 #[tokio::test]
 async fn rules_change_under_running_processes_and_never_change_back() {
     let site = Site::start();

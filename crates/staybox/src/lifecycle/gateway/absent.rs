@@ -39,6 +39,10 @@ pub(super) async fn apply(
     Err(Error::new(ErrorKind::Unsupported, "a gateway needs Linux"))
 }
 
+pub(super) async fn end(_: &Context, _: &Container) -> Result<()> {
+    Ok(())
+}
+
 pub(super) async fn records(
     _: &Context,
     _: &Container,

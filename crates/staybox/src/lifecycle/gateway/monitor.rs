@@ -87,6 +87,14 @@ pub(super) async fn apply(
     }
 }
 
+pub(super) async fn end(context: &Context, container: &Container) -> Result<()> {
+    ask(context, container, |it| {
+        it.quit();
+        Ok(())
+    })
+    .await
+}
+
 pub(super) async fn records(
     context: &Context,
     container: &Container,

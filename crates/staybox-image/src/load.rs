@@ -34,7 +34,7 @@ impl Store {
     /// Adds the images in an archive, which may be compressed, and gives each under each name.
     pub fn load(&self, archive: impl Read) -> Result<Vec<Image>> {
         let _lease = self.lease()?;
-        self.sweep()?;
+        let _ = self.sweep();
         // The list of contents usually comes last, and the archive may be a pipe.
         let scratch = self.scratch()?;
         let files = Files::spool(archive, scratch.path())?;

@@ -57,7 +57,7 @@ impl Store {
         let configuration = Configuration::parse(&bytes, layers.len())?;
 
         let _lease = self.lease()?;
-        self.sweep()?;
+        let _ = self.sweep();
         self.fetch_layers(pull, &registry, &layers, &configuration.diff_ids)?;
         self.name(pull.reference.to_string(), &configuration)
     }

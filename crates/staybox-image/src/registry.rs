@@ -121,8 +121,10 @@ impl Registry {
 
     /// A URL that the registry named, unless it would give up TLS.
     fn trusted(&self, url: &str) -> Result<Uri> {
-        let is_secure =
-            |uri: &Uri| [Some("https"), Some(self.scheme())].contains(&uri.scheme_str());
+        let is_secure = |uri: &Uri| match uri.scheme_str() {
+            Some("http") => self.scheme() == "http" && uri.host().is_some_and(http::is_loopback),
+            scheme => scheme == Some("https"),
+        };
         url.parse().ok().filter(is_secure).ok_or_else(|| {
             // The query may hold a signature.
             let shown = url.split('?').next().unwrap_or_default();
@@ -175,5 +177,19 @@ impl Read for Blob<'_> {
                 return Err(io::Error::other(error));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_registry_without_tls_cannot_send_a_client_off_the_machine_without_it() {
+        let reference = "localhost:1/a".parse().unwrap();
+        let registry = Registry::new(&reference, None, Duration::ZERO).unwrap();
+        registry.scheme.set("http").unwrap();
+        let urls = ["http://127.0.0.1:2/token", "https://a.test/token", "http://a.test/token"];
+        assert_eq!(urls.map(|url| registry.trusted(url).is_ok()), [true, true, false]);
     }
 }

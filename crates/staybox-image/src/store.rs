@@ -17,20 +17,23 @@ mod layer;
 mod scratch;
 
 use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::scratch::Scratch;
 use crate::digest::Digest;
-use crate::error::{AtPath, Result};
+use crate::error::{AtPath, Error, ErrorKind, Result};
 use crate::manifest::{self, Config, Configuration};
 use crate::reference::Reference;
 use crate::unpack::{self, Owner};
+
+const LEASE_DEADLINE: Duration = Duration::from_secs(30);
 
 /// What only root of the sandboxes' user namespace can do.
 pub trait UserNamespace: Send + Sync {
@@ -84,10 +87,20 @@ impl Store {
 
     /// Keeps the layers of whatever is found from now on, until the caller has recorded its use.
     pub fn lease(&self) -> Result<Lease> {
-        let lock = self.lock_file()?;
-        // The exclusive holder only renames.
-        lock.lock_shared().at(&self.root)?;
-        Ok(Lease(lock))
+        let (lock, began) = (self.lock_file()?, Instant::now());
+        loop {
+            // A blocking call would wait for ever on a collector that has been suspended.
+            match lock.try_lock_shared() {
+                Err(TryLockError::WouldBlock) if began.elapsed() < LEASE_DEADLINE => {
+                    std::thread::sleep(Duration::from_micros(100) + began.elapsed() / 8);
+                }
+                Err(cause) => {
+                    let message = format!("{}: {cause}", self.root.display());
+                    return Err(Error::new(ErrorKind::Io, message));
+                }
+                Ok(()) => return Ok(Lease(lock)),
+            }
+        }
     }
 
     /// The image with this name, or with an id that starts with these 12 or more digits.

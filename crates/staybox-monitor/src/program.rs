@@ -5,6 +5,7 @@ mod claim;
 mod files;
 mod gateway;
 mod network;
+mod proof;
 mod sandbox;
 mod start;
 mod supervise;

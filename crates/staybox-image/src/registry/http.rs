@@ -71,7 +71,7 @@ impl Client {
         Ok(Response { uri, status, headers, body, unread: Bytes::new(), client: self })
     }
 
-    /// False only if the server answers a handshake with something else. A bad certificate is TLS.
+    /// Whether the server answers a handshake as TLS does, even with a bad certificate.
     pub fn speaks_tls(&self, authority: &Authority) -> bool {
         let Ok(uri) = format!("https://{authority}").parse() else { return true };
         let spoken = self.wait(&uri, async {

@@ -58,7 +58,8 @@ impl Store {
         // Decoders and parsers blur why their input ended.
         let unpacked = unpacked.map_err(|error| source.failure.unwrap_or(error))?;
         if self.namespace.has_many_ids() && !unpacked.owners.is_empty() {
-            self.namespace.set_owners(&files, &unpacked.owners).at(&files)?;
+            let owned = self.namespace.set_owners(&files, &unpacked.owners);
+            owned.map_err(|cause| Error::new(crate::ErrorKind::Io, cause.to_string()))?;
         }
         fs::write(scratch.path().join("bytes"), unpacked.bytes.to_string()).at(&files)?;
         scratch.flush_to_disk().at(&files)?;

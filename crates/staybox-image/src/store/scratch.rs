@@ -55,13 +55,11 @@ impl Scratch {
 
     /// Deletes all in `parent` that nobody is working on.
     pub fn sweep(parent: &Path, namespace: &dyn UserNamespace) -> io::Result<()> {
-        for entry in fs::read_dir(parent)? {
-            let path = entry?.path();
-            if let Some(_lock) = try_lock(&path)? {
-                namespace.remove(&path)?;
-            }
-        }
-        Ok(())
+        let remove =
+            |path: PathBuf| try_lock(&path)?.map_or(Ok(()), |_lock| namespace.remove(&path));
+        // One that cannot be deleted does not keep the others.
+        let outcomes = Vec::from_iter(fs::read_dir(parent)?.map(|entry| remove(entry?.path())));
+        outcomes.into_iter().collect()
     }
 
     pub(crate) fn flush_to_disk(&self) -> io::Result<()> {

@@ -38,10 +38,6 @@ pub struct Config {
     pub dns_servers: Vec<IpAddr>,
     /// All of its capabilities, in upper case and without `CAP_`.
     pub capabilities: Vec<String>,
-    /// Whether set-user-ID programs work.
-    pub allow_new_privileges: bool,
-    /// Whether only the mounts can be written.
-    pub read_only_root: bool,
     /// The size of `/dev/shm`, if not 64 MiB.
     pub shm_bytes: Option<u64>,
     /// Limits for each process.

@@ -189,6 +189,12 @@ impl Monitor {
         command.arg0("staybox-monitor").arg(job).process_group(0);
         let is_needed = |name: &OsStr| VARIABLES.iter().any(|it| name.eq_ignore_ascii_case(it));
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_needed(name)));
+        // It leaves the directory that these may start from.
+        for name in ["SSL_CERT_DIR", "SSL_CERT_FILE"] {
+            let Some(list) = std::env::var_os(name) else { continue };
+            let paths = std::env::split_paths(&list).filter_map(|path| absolute(&path).ok());
+            command.envs(std::env::join_paths(paths).map(|list| (name, list)));
+        }
         command.stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
         wait_for("the monitor's program to be written", DEADLINE, || match command.spawn() {
             // A child of ours was forked while we wrote the file, and has it open until its exec.

@@ -2,16 +2,16 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{OFlags, Stat, fcntl_getfl, fstat, stat};
+use rustix::fs::stat;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior, setsid};
 use staybox_gateway::{Policy, Rules, Service, Way};
 use staybox_protocol::layout::GATEWAY_HANDOFF_NAME;
 
+use super::proof::{identity, is_proof};
 use super::sys;
 use crate::api::failure::Context;
 use crate::api::gateway::{Request, SOCKET};
@@ -36,10 +36,6 @@ impl Place {
     fn is_ours(&self) -> bool {
         stat(&self.0).map(identity) == Ok(self.1)
     }
-}
-
-fn identity(file: Stat) -> (u64, u64) {
-    (file.st_dev, file.st_ino)
 }
 
 /// Leaves the client's process behind, and starts. Also gives the secrets that have no value.
@@ -101,7 +97,7 @@ impl Running {
             let _ = client.set_write_timeout(Some(CLIENT_DEADLINE));
             let Ok(Some((request, proof))) = wire::receive(&client, "the client") else { continue };
             let _ = match request {
-                _ if !self.is_proof(&proof) => continue,
+                _ if !is_proof(&proof, &self.directory.join(Gateway::PROOF)) => continue,
                 Request::Refresh { served, changes_rules } => {
                     wire::send(&client, &self.refresh(served, changes_rules), &[])
                 }
@@ -113,14 +109,6 @@ impl Running {
                 Request::Quit => return,
             };
         }
-    }
-
-    fn is_proof(&self, descriptors: &[OwnedFd]) -> bool {
-        let [proof] = descriptors else { return false };
-        fcntl_getfl(proof).is_ok_and(|flags| flags.contains(OFlags::WRONLY))
-            && fstat(proof).is_ok_and(|it| {
-                stat(self.directory.join(Gateway::PROOF)).map(identity) == Ok(identity(it))
-            })
     }
 
     fn refresh(&mut self, served: Served, changes_rules: bool) -> Result<Refreshed> {

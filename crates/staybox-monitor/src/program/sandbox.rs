@@ -135,7 +135,7 @@ fn confine(
     etc::configure_apt(config.ids);
     let tree = mounts::attach(root, plan)?;
     let dev = system::finish(&tree, config.ids)?;
-    tree.seal(config.read_only_root)?;
+    tree.seal()?;
 
     let network = network.iter().map(AsFd::as_fd);
     let descriptors: Vec<_> = [tree.root(), dev].into_iter().chain(network).collect();

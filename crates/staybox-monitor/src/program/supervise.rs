@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{OFlags, Stat, fcntl_getfl, fstat, stat};
 use rustix::process::Signal;
 use serde::Serialize;
 
 use super::cgroup::Cgroup;
 use super::files;
+use super::proof::is_proof;
 use super::sandbox::Sandbox;
 use crate::api::control::{Request, SOCKET};
 use crate::api::directory::{FROZEN, LOCK, Lock};
@@ -115,7 +115,8 @@ impl Running {
     fn answer(&self, client: UnixStream, pending: &mut Pending) {
         let _ = client.set_read_timeout(Some(REQUEST_DEADLINE));
         let received = wire::receive(&client, "the client");
-        match received.map(|it| it.filter(|it| self.is_proof(&it.1)).map(|it| it.0)) {
+        let lock = self.directory.path().join(LOCK);
+        match received.map(|it| it.filter(|it| is_proof(&it.1, &lock)).map(|it| it.0)) {
             Ok(Some(Request::Connect)) => reply(&client, Ok(()), self.sandbox.connect()),
             Ok(Some(Request::Stop { grace })) => {
                 self.stop(grace, pending);
@@ -137,15 +138,6 @@ impl Running {
                 reply::<()>(&client, Err(failure.with_hint(hint)), None);
             }
         }
-    }
-
-    /// See [`Request`].
-    fn is_proof(&self, descriptors: &[OwnedFd]) -> bool {
-        let [proof] = descriptors else { return false };
-        let identity = |it: Stat| (it.st_dev, it.st_ino);
-        let lock = stat(self.directory.path().join(LOCK)).map(identity);
-        fcntl_getfl(proof).is_ok_and(|flags| flags.contains(OFlags::WRONLY))
-            && fstat(proof).is_ok_and(|it| lock == Ok(identity(it)))
     }
 
     fn stop(&self, grace: Duration, pending: &mut Pending) {

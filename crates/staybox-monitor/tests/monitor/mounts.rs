@@ -94,10 +94,9 @@ fn what_comes_from_the_host_unasked_is_read_only() {
     let mut fixture = Fixture::new();
     fs::copy("/bin/sh", fixture.path("program")).unwrap();
     fixture.config.program = fixture.path("program");
-    fixture.config.read_only_root = true;
-    let script = "for path in /proc/1/exe /dev/null /usr /sys/fs/cgroup /proc/sys /; do
+    let script = "for path in /proc/1/exe /dev/null /usr /sys/fs/cgroup /proc/sys; do
         touch -c $path 2>&1 | grep -c Read-only; done; echo written >/dev/null";
-    assert_eq!(fixture.output(script), "1\n".repeat(6));
+    assert_eq!(fixture.output(script), "1\n".repeat(5));
     let owned = "find /proc/[a-z]* -maxdepth 0 ! -type l ! -type c -uid 0 -writable";
     assert_eq!(fixture.output(owned), "");
 }
@@ -128,6 +127,8 @@ fn an_empty_volume_is_filled_from_the_image_and_from_nowhere_else() {
     fs::remove_file(&as_if_new).unwrap();
     assert_eq!(fixture.output("ls /workspace/; rm -r /workspace/d"), "d\n");
     assert_eq!(fixture.output("ls /workspace/"), "");
+    fs::remove_file(&as_if_new).unwrap();
+    assert_eq!(fixture.output("ls /workspace/"), "", "another sandbox may have it mounted");
     fs::remove_file(&as_if_new).unwrap();
 
     fixture.config.mounts = [plain, vec![other]].concat();

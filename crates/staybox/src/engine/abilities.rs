@@ -36,7 +36,12 @@ pub(crate) trait Renaming: Sync {
 #[async_trait]
 pub(crate) trait Resizing: Sync {
     /// Changes swap along with memory. `ErrorKind::Unsupported` if it cannot make this change.
-    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()>;
+    async fn set_limits(
+        &self,
+        container: &Container,
+        limits: Limits,
+        notifier: &Notifier,
+    ) -> Result<()>;
 }
 
 /// Images are fetched ahead of a container. Without this, the engine pulls as it starts one.

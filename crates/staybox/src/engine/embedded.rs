@@ -162,7 +162,7 @@ impl Engine for Embedded {
         let started = self.work_on(container, |store, id| store.start(id)).await?;
         let action = format!("start {}", container.name);
         match started {
-            Ok(started) if container.phase == Phase::Created => {
+            Ok(started) if self.store.note_unenforced(&container.id, &started.unenforced) => {
                 started.unenforced.iter().for_each(|name| notifier.warn(failure::unenforced(name)));
             }
             Ok(_) => {}

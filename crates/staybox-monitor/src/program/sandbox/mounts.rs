@@ -55,13 +55,13 @@ pub fn open(Mount { source, target, read_only }: &Mount) -> Result<Planned> {
 }
 
 /// Binds a canonical path of the host's.
-pub fn bind(path: &Path, attributes: u64) -> io::Result<OwnedFd> {
+pub fn bind(path: &Path, attributes: u32) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     mount::bind(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?, attributes)
 }
 
 /// The file system's own options, the mount's attributes, and whether it is read-only.
-fn tmpfs_options(text: &str) -> (Vec<&str>, u64, bool) {
+fn tmpfs_options(text: &str) -> (Vec<&str>, u32, bool) {
     let (mut options, mut attributes, mut read_only) =
         (vec![], NO_DEVICES | NO_EXEC | NO_SUID, false);
     for option in text.split(',') {
@@ -114,9 +114,8 @@ impl Tree {
         mount::attach(mount, parent.make(rest, target::is_folder(mount)?)?)
     }
 
-    pub fn seal(&self, root_too: bool) -> Result<()> {
-        let sealed = self.mounts.values().filter(|it| it.seal).map(|it| &it.mount);
-        let mut sealed = sealed.chain(root_too.then_some(&self.root));
+    pub fn seal(&self) -> Result<()> {
+        let mut sealed = self.mounts.values().filter(|it| it.seal).map(|it| &it.mount);
         sealed.try_for_each(mount::seal).context("make a mount read-only")
     }
 }

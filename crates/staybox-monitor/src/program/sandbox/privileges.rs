@@ -50,10 +50,7 @@ pub fn drop_all(config: &Config, lacks_pids_controller: bool) -> Result<()> {
         Ok(()) | Err(Errno::PERM) => {}
         other => other.context("leave the client's groups")?,
     }
-    if !config.allow_new_privileges {
-        set_no_new_privs(true).context("forbid new privileges")?;
-    }
-    // Without `no_new_privs` this needs a capability, so it comes before they go.
+    set_no_new_privs(true).context("forbid new privileges")?;
     seccomp::install(kept, config.ids).context("install the seccomp filter")?;
     keep_only(kept).context("drop capabilities")
 }

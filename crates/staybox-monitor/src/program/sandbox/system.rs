@@ -16,7 +16,7 @@ use crate::program::cgroup::Cgroup;
 use crate::program::sys::mount::{self, NO_DEVICES, NO_EXEC, NO_SUID, READ_ONLY};
 use crate::program::{sys, userns};
 
-const INERT: u64 = NO_DEVICES | NO_EXEC | NO_SUID;
+const INERT: u32 = NO_DEVICES | NO_EXEC | NO_SUID;
 const DEFAULT_SHM_BYTES: u64 = 64 << 20;
 /// `ST_RELATIME`, as the kernel reports it.
 const RELATIME: u64 = 0x1000;
@@ -72,7 +72,7 @@ pub fn kernel_views(network: Network) -> Result<Vec<Planned>> {
 }
 
 /// The kernel also wants access times kept as the host keeps them.
-fn like_the_hosts(kind: &CStr, path: &str, mut attributes: u64) -> io::Result<OwnedFd> {
+fn like_the_hosts(kind: &CStr, path: &str, mut attributes: u32) -> io::Result<OwnedFd> {
     let host = statvfs(path)?.f_flag;
     if host.contains(StatVfsMountFlags::NOATIME) {
         attributes |= mount::NO_ATIME;

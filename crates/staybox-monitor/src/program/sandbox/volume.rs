@@ -1,4 +1,4 @@
-//! Fills an empty volume with what the image has in its place, as Docker does.
+//! Fills a new volume with what the image has in its place, as Docker does.
 //!
 //! The image is hostile, but at rest: no process of the sandbox's runs yet. Each entry is made
 //! anew under a folder that this module made, so no symlink is ever written through.
@@ -36,12 +36,24 @@ pub fn seed_once(
     }
     for (mount, opened) in asked.iter().zip(opened) {
         if let Source::Volume(volume) = &mount.source {
-            seed(volume, &mount.target, root)?;
+            seed_if_unused(volume, &mount.target, root)?;
             // The folder that was opened may have been replaced.
             *opened = mounts::open(mount)?;
         }
     }
     fs::write(&marker, "").context(format_args!("write {}", marker.display()))
+}
+
+/// Seeding replaces the folder, which would leave a sandbox that has it mounted with a deleted one.
+fn seed_if_unused(volume: &Path, target: &Path, root: BorrowedFd<'_>) -> Result<()> {
+    let action = format_args!("note the use of {volume:?}");
+    let path = volume.with_added_extension("used");
+    let marker = File::options().create(true).append(true).open(path).context(action)?;
+    wait_for("another sandbox to fill a volume", DEADLINE, || Ok(marker.try_lock().ok()))?;
+    if marker.metadata().context(action)?.len() == 0 {
+        seed(volume, target, root)?;
+    }
+    marker.set_len(1).context(action)
 }
 
 /// It is all or nothing, even if the monitor is killed.
@@ -69,11 +81,7 @@ fn seed(volume: &Path, target: &Path, root: BorrowedFd<'_>) -> Result<()> {
     files::delete(&draft)?;
     let seeded = copy_tree(top, draft.clone()).and_then(|()| fs::rename(&draft, volume));
     files::delete(&draft)?;
-    match seeded {
-        // Another sandbox has filled it meanwhile.
-        Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => Ok(()),
-        other => other.context(action),
-    }
+    seeded.context(action)
 }
 
 fn copy_tree(from: PathBuf, to: PathBuf) -> io::Result<()> {

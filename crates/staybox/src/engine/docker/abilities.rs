@@ -66,7 +66,7 @@ impl Renaming for Docker {
 
 #[async_trait]
 impl Resizing for Docker {
-    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()> {
+    async fn set_limits(&self, container: &Container, limits: Limits, _: &Notifier) -> Result<()> {
         let unsupported = |what: &str| {
             let message = format!("the engine at {} cannot {what} in place", self.address());
             Error::new(ErrorKind::Unsupported, message)

@@ -1,10 +1,11 @@
 //! What the embedded engine can do to a container, beyond every engine's core.
 
 use async_trait::async_trait;
-use staybox_monitor::api::FailureKind;
+use staybox_monitor::api::{Config, FailureKind};
 
 use super::{Embedded, config, failure};
 use crate::base::error::Result;
+use crate::base::notice::Notifier;
 use crate::engine::{Pausing, Renaming, Resizing, Sleeping};
 use crate::model::container::Container;
 use crate::model::spec::Limits;
@@ -35,18 +36,29 @@ impl Renaming for Embedded {
 
 #[async_trait]
 impl Resizing for Embedded {
-    async fn set_limits(&self, container: &Container, limits: Limits) -> Result<()> {
+    async fn set_limits(
+        &self,
+        container: &Container,
+        limits: Limits,
+        notifier: &Notifier,
+    ) -> Result<()> {
         let limits = config::limits(limits);
         let changed = self.work_on(container, move |store, id| {
             let directory = store.directory(id);
+            store.note_unenforced(id, &[]);
             Ok(match directory.set_limits(limits) {
                 Err(cause) if cause.kind != FailureKind::NotRunning => Err(cause),
-                _ => directory.config().and_then(|config| {
-                    directory.write_config(&staybox_monitor::api::Config { limits, ..config })
-                }),
+                unenforced => directory
+                    .config()
+                    .and_then(|config| directory.write_config(&Config { limits, ..config }))
+                    .map(|()| unenforced.unwrap_or_default()),
             })
         });
         match changed.await? {
+            Ok(unenforced) => {
+                unenforced.iter().for_each(|name| notifier.warn(failure::unenforced(name)));
+                Ok(())
+            }
             Err(cause) if cause.kind != FailureKind::Gone => {
                 Err(failure::of_monitor(&format!("change the limits of {}", container.name), cause))
             }

@@ -110,6 +110,17 @@ impl Store {
         }))
     }
 
+    /// Returns whether these differ from the limits that it last went without, and was warned of.
+    pub fn note_unenforced(&self, id: &str, limits: &[String]) -> bool {
+        let (path, now) = (self.directory(id).path().join("unenforced"), limits.join(" "));
+        let is_news = std::fs::read_to_string(&path).unwrap_or_default() != now;
+        if is_news {
+            // At worst the warning is repeated.
+            let _ = std::fs::write(path, now);
+        }
+        is_news
+    }
+
     pub fn remove(self: &Arc<Self>, id: &str, name: &str, force: bool) -> Result<Removal> {
         let (record, directory, monitor) = (self.record(id)?, self.directory(id), self.monitor()?);
         let failed = |cause| failure::of_monitor(&format!("remove {name}"), cause);

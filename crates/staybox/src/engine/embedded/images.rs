@@ -82,9 +82,13 @@ impl Embedded {
         let (store, (sender, outcome)) = (self.store.clone(), oneshot::channel());
         let work = move || {
             let outcome = work(&store);
-            // A name may have moved to a new image, and a failure may have left whole layers.
-            let tidied = outcome.as_ref().map_or(Ok(()), |_| store.collect_layers());
-            let _ = sender.send(tidied.and(outcome));
+            // A name may have moved to a new image, and an earlier failure have left whole layers.
+            if outcome.is_ok()
+                && let Err(error) = store.collect_layers()
+            {
+                tracing::warn!("{}", error.with_cause());
+            }
+            let _ = sender.send(outcome);
         };
         let spawned = std::thread::Builder::new().name("staybox-image".into()).spawn(work);
         spawned.map_err(|cause| Error::io("cannot start a thread", cause))?;

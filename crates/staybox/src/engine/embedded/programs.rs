@@ -16,13 +16,15 @@ use crate::base::{guest_binary, monitor_binary};
 /// Another build's programs are deleted at this age. If it is still in use, it writes them again.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
+const GUEST: &str = concat!("guest-", env!("STAYBOX_GUEST_ID"));
+
 impl Store {
     pub fn monitor(&self) -> Result<Monitor> {
         self.install(monitor_binary::NAME, monitor_binary::BINARY).map(Monitor::new)
     }
 
     pub fn guest(&self) -> Result<PathBuf> {
-        self.install(concat!("guest-", env!("STAYBOX_GUEST_ID")), guest_binary::BINARY)
+        self.install(GUEST, guest_binary::BINARY)
     }
 
     pub fn namespace(self: &Arc<Self>) -> Arc<dyn UserNamespace> {
@@ -36,7 +38,9 @@ impl Store {
         }
         self.prepare()?;
         write_once(&path, program, 0o755)?;
-        for other in self.entries("programs")?.iter().map(|name| directory.join(name)) {
+        let mut others = self.entries("programs")?;
+        others.retain(|name| name != GUEST && name != monitor_binary::NAME);
+        for other in others.iter().map(|name| directory.join(name)) {
             let age = other.metadata().and_then(|it| it.modified()).map(|time| time.elapsed());
             if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
                 let _ = fs::remove_file(other);
@@ -84,13 +88,15 @@ mod tests {
     fn a_program_is_written_once_and_old_builds_are_deleted() {
         let root = tempfile::tempdir().unwrap();
         let store = Store::new(root.path().into());
-        let [old, recent] = ["old", "recent"].map(|name| store.install(name, b"").unwrap());
-        fs::File::open(&old).unwrap().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+        let [old, own, recent] = ["old", GUEST, "recent"].map(|it| store.install(it, b"").unwrap());
+        for path in [&old, &own] {
+            fs::File::open(path).unwrap().set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+        }
 
         let path = store.install("new", b"first").unwrap();
         store.install("new", b"second").unwrap();
 
         assert_eq!(fs::read(path).unwrap(), b"first");
-        assert!(recent.exists() && !old.exists());
+        assert!(recent.exists() && own.exists() && !old.exists());
     }
 }

@@ -211,8 +211,14 @@ impl Snapshots for Embedded {
             for name in store.entries("workers")? {
                 let Some(Some(file)) = store.lock_worker_file(&name)? else { continue };
                 let named = serde_json::from_reader(io::BufReader::new(&file)).ok();
-                let known = || Some(store.snapshots(&name).ok()?.pop()?.record.identity);
-                match named.or_else(known) {
+                let known = || Ok(store.snapshots(&name)?.pop().map(|it| it.record.identity));
+                // Snapshots that cannot be read just now are not for deleting.
+                let Ok(identity): Result<Option<Identity>> =
+                    named.map_or_else(known, |it| Ok(Some(it)))
+                else {
+                    continue;
+                };
+                match identity {
                     Some(identity) => abandoned.push(identity),
                     None => store
                         .delete_snapshots(&name)

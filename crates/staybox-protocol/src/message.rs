@@ -46,9 +46,13 @@ pub enum Request {
     /// Serves the sandbox's gateway. Since version 3.
     Gateway(GatewayRequest),
     /// Holds every process still, and keeps commands and file operations waiting, from
-    /// [`Reply::Started`] until the stream is closed. Since version 3.
+    /// [`Reply::Started`] until the end of the host's data, which [`Reply::Done`] answers. It fails
+    /// if the host sends no data for [`FREEZE_LEASE`](crate::FREEZE_LEASE). Since version 3.
     Freeze,
 }
+
+/// How long a [`Request::Freeze`] outlasts its host's last sign of life. A call waits longer.
+pub const FREEZE_LEASE: std::time::Duration = std::time::Duration::from_secs(15);
 
 /// The condition of a [`Request::Stop`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,7 +41,7 @@ fn work(input: BorrowedFd<'_>, output: BorrowedFd<'_>, layers: Layers) -> io::Re
     while let Some(job) = message::read(&mut jobs, &mut Vec::new())? {
         let mut report = Report::new(input, output)?;
         let outcome = run(job, &mut report, layers);
-        report.end(&outcome.map_or_else(|error| Event::Failed(error.to_string()), Event::Done))?;
+        report.send(&outcome.map_or_else(|error| Event::Failed(error.to_string()), Event::Done))?;
     }
     Ok(())
 }

@@ -147,7 +147,7 @@ async fn dispatch(
         Request::Run(command) => {
             run::serve(launcher, &guest.jobs, activity, client, &caller, command, stream).await
         }
-        Request::Freeze => guest.freezer.serve(launcher, census, &stream.sender).await,
+        Request::Freeze => guest.freezer.serve(launcher, census, stream).await,
         Request::Status => status::report(activity, census, &stream.sender).await,
         Request::Processes => status::list_processes(census, &stream.sender).await,
         Request::Link => {

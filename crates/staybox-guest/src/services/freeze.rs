@@ -1,5 +1,6 @@
-//! Holds all but staybox's own processes still, for as long as a host keeps its request open. So a host that is
-//! killed leaves nothing frozen. It uses signals, which need no cgroup and work on every engine.
+//! Holds all but staybox's own processes still, for as long as a host keeps asking. So a host that
+//! is killed or suspended leaves nothing frozen. It uses signals, which need no cgroup and work on
+//! every engine.
 //!
 //! A shell takes a child that stops for one that its user has suspended. So parents stop before
 //! their children, and go on after them.
@@ -8,7 +9,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
-use staybox_protocol::{Failure, FailureKind, Reply, Sender};
+use staybox_protocol::{FREEZE_LEASE, Failure, FailureKind, Item, Reply, Sender, Stream};
 use tokio::sync::RwLock;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -28,7 +29,7 @@ impl Freezer {
         &self,
         launcher: &Launcher,
         census: &Census,
-        sender: &Sender,
+        Stream { sender, mut inbox, .. }: Stream,
     ) -> Result<(), Failure> {
         if std::process::id() != 1 {
             return Err(Failure::new(FailureKind::Invalid, "another tool made this container"));
@@ -40,7 +41,11 @@ impl Freezer {
         let mut stopped = Stopped(Vec::new());
         stopped.stop_all(census).await?;
         let _ = sender.reply(Reply::Started).await;
-        sender.closed().await;
+        let silent = |_| Failure::new(FailureKind::Busy, "the host has gone silent");
+        while let Some(Item::Data(..)) =
+            timeout(FREEZE_LEASE, inbox.next()).await.map_err(silent)?
+        {}
+        let _ = sender.reply(Reply::Done).await;
         Ok(())
     }
 

@@ -37,7 +37,7 @@ impl Report {
         if poll(&mut watched, Some(&Timespec::default())) == Ok(1) {
             return Err(io::Error::other("the client has gone"));
         }
-        self.end(&Event::Progress(self.copied))
+        self.send(&Event::Progress(self.copied))
     }
 
     pub fn change(&mut self, change: Change, path: &[u8]) -> io::Result<()> {
@@ -45,7 +45,7 @@ impl Report {
     }
 
     /// Sends this, and all before it.
-    pub fn end(&mut self, event: &Event) -> io::Result<()> {
+    pub fn send(&mut self, event: &Event) -> io::Result<()> {
         self.output.write_all(&frame(event)?)?;
         self.output.flush()
     }

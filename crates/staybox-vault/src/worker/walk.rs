@@ -17,6 +17,8 @@ use super::entry::{Entry, Facts, SEPARATOR, at};
 use super::report::Report;
 
 const MAX_DEPTH: usize = 2048;
+/// Each entry holds its whole path, so long ones would let a small tree take all memory.
+const MAX_PATH_BYTES: usize = 8 << 10;
 /// The kernel's limit on a value, and on a list of names.
 const ATTRIBUTE_BYTES: usize = 64 << 10;
 pub const OPAQUE: &[u8] = b"user.overlay.opaque";
@@ -50,8 +52,9 @@ impl Found {
 pub struct Walk {
     layers: Vec<Cursor>,
     is_overlay: bool,
-    /// The last comes next.
-    waiting: Vec<Found>,
+    /// The last comes next. Its path lacks its parent's, which is that many bytes of `latest`.
+    waiting: Vec<(usize, Found)>,
+    latest: Vec<u8>,
     /// The directory that was given last, and its layers. It is listed only when the next is asked for.
     entered: Option<(Vec<u8>, Vec<usize>)>,
 }
@@ -67,13 +70,20 @@ impl Walk {
         let stat = layers.first_mut().ok_or(io::ErrorKind::InvalidInput)?.stat(&[])?;
         let beneath = (1..layers.len()).collect();
         let top = Found { path: Vec::new(), stat, layer: 0, beneath, is_cut_off: false };
-        Ok(Self { layers, is_overlay: true, waiting: vec![top], entered: None })
+        Ok(Self {
+            layers,
+            is_overlay: true,
+            waiting: vec![(0, top)],
+            latest: Vec::new(),
+            entered: None,
+        })
     }
 
     /// Only this path, and what it holds.
     pub fn of_part(tree: &Path, path: &[u8]) -> io::Result<Self> {
         let mut walk = Self::of_tree(tree)?;
-        (walk.waiting[0].stat, walk.waiting[0].path) = (walk.layers[0].stat(path)?, path.to_vec());
+        let (_, top) = &mut walk.waiting[0];
+        (top.stat, top.path) = (walk.layers[0].stat(path)?, path.to_vec());
         Ok(walk)
     }
 
@@ -81,7 +91,10 @@ impl Walk {
         if let Some((path, layers)) = self.entered.take() {
             self.list(&path, &layers).map_err(|cause| at(&path, cause))?;
         }
-        let next = self.waiting.pop();
+        let next = self.waiting.pop().map(|(parent, found)| {
+            self.latest.splice(parent.., found.path.iter().copied());
+            Found { path: self.latest.clone(), ..found }
+        });
         if let Some(found) = next.as_ref().filter(|it| it.kind() == FileType::Directory) {
             let layers = [found.layer].into_iter().chain(found.beneath.iter().copied());
             self.entered = Some((found.path.clone(), layers.collect()));
@@ -92,6 +105,9 @@ impl Walk {
     fn list(&mut self, path: &[u8], layers: &[usize]) -> io::Result<()> {
         if path.iter().filter(|byte| **byte == SEPARATOR).count() > MAX_DEPTH {
             return Err(io::Error::other(format!("it is over {MAX_DEPTH} directories deep")));
+        }
+        if path.len() > MAX_PATH_BYTES {
+            return Err(io::Error::other(format!("its path is over {MAX_PATH_BYTES} bytes long")));
         }
         let mut all: BTreeMap<Vec<u8>, Found> = BTreeMap::new();
         for &layer in layers {
@@ -115,7 +131,7 @@ impl Walk {
                     above.beneath.extend((!above.is_cut_off).then_some(layer));
                     continue;
                 }
-                let path = [path, &[SEPARATOR], name].concat();
+                let path = [&[SEPARATOR], name].concat();
                 let found = Found { path, stat, layer, beneath: Vec::new(), is_cut_off: false };
                 all.insert(name.to_vec(), found);
             }
@@ -132,7 +148,7 @@ impl Walk {
             }
             _ => true,
         };
-        self.waiting.extend(all.into_values().rev().filter(is_kept));
+        self.waiting.extend(all.into_values().rev().filter(is_kept).map(|it| (path.len(), it)));
         Ok(())
     }
 }

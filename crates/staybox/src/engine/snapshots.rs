@@ -46,6 +46,11 @@ pub(crate) trait Snapshots: Sync {
     /// Ends a worker. Its vault goes too if it `is_empty`.
     async fn dismiss(&self, worker: Worker, is_empty: bool) -> Result<()>;
 
+    /// Fails if this container's system could not be saved, whether it runs or not.
+    async fn check_saveable(&self, _: &Container) -> Result<()> {
+        Ok(())
+    }
+
     /// Adds a draft, with this container's system if there is one.
     async fn add_snapshot(
         &self,

@@ -2,9 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use staybox_protocol::{Reply, Request};
+use staybox_protocol::{Channel, FREEZE_LEASE, Reply, Request};
 use staybox_vault::Job;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::context::Context;
 use super::vault::{self, Vault, ability, reporting};
@@ -33,6 +33,9 @@ pub(super) async fn at_one_instant(
     subject: Subject<'_>,
 ) -> Result<SnapshotRecord> {
     let context = vault.context.clone();
+    if let Some(it) = subject.container {
+        check_saveable(&context, it).await?;
+    }
     let id = |it: Option<&Instance>| it.map(|it| it.container.id.clone());
     // It may fall asleep just before it is frozen, or be woken while it is read.
     for _ in 0..4 {
@@ -53,7 +56,11 @@ pub(super) async fn at_one_instant(
                 },
                 None => None,
             };
-        let record = as_it_is(vault, subject).await;
+        let saving = as_it_is(vault, subject);
+        let record = match &frozen {
+            Some(frozen) => frozen.during(saving).await,
+            None => saving.await,
+        };
         let was_still = match (frozen, &it) {
             (Some(frozen), _) => frozen.thaw().await,
             (None, Some(it)) => has_rested(&context, &it.container).await?,
@@ -108,6 +115,11 @@ pub(super) fn unsaved(context: &Context, it: &Instance) -> Vec<String> {
     snapshots.map_or_else(Vec::new, |engine| engine.unsaved_directories(&it.container, &mounted))
 }
 
+/// To be asked before it is stopped, which may be just what loses its files.
+pub(super) async fn check_saveable(context: &Context, it: &Instance) -> Result<()> {
+    ability(context)?.check_saveable(&it.container).await
+}
+
 /// Fails for a container that staybox did not make.
 pub(super) fn check_own(it: &Instance) -> Result<()> {
     if it.record.is_some() {
@@ -135,7 +147,7 @@ fn is_loss(error: &Error) -> bool {
     !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Busy)
 }
 
-/// The guest keeps its processes still for as long as this lasts.
+/// The guest keeps its processes still for as long as this lasts, and is renewed.
 struct Frozen {
     call: Call,
     connection: Connection,
@@ -154,10 +166,20 @@ impl Frozen {
         }
     }
 
+    async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let renew = async {
+            loop {
+                sleep(FREEZE_LEASE / 8).await;
+                let _ = self.call.sender.data(Channel::Main, vec![0]).await;
+            }
+        };
+        tokio::select! { outcome = work => outcome, never = renew => never }
+    }
+
     /// Returns whether it had lasted until now.
-    async fn thaw(self) -> bool {
-        let has_lasted =
-            matches!(timeout(DEADLINE, self.connection.opener.ping()).await, Ok(Ok(_)));
+    async fn thaw(mut self) -> bool {
+        let _ = timeout(DEADLINE, self.call.sender.eof()).await;
+        let has_lasted = matches!(self.call.reply().await, Ok(Reply::Done));
         drop(self.call);
         self.connection.close().await;
         has_lasted

@@ -7,7 +7,7 @@
 use super::stop;
 use super::target::Target;
 use super::vault::{self, Vault, ability, own_workspace};
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::engine::{Tree, WorkerOrder};
 use crate::model::container::{Container, Phase};
 use crate::model::instance::Instance;
@@ -36,17 +36,27 @@ pub(super) async fn before_start(target: &Target<'_>, it: &Instance) -> Result<b
     if let Some(undo) = origin.undo {
         ability(target.context)?.set_draft(&origin.task, undo, false).await?;
     }
+    let mut filled = Ok(());
     if origin.workspace {
-        vault.restore_workspace(origin.snapshot).await?;
+        filled = vault.restore_workspace(origin.snapshot).await;
     }
-    Ok(true)
+    // Nobody else knows of it, and its workspace goes with it only if no worker has that.
+    if let Some(vault) = slot.take_if(|_| target.is_ephemeral()) {
+        filled = vault.release(filled).await;
+    }
+    filled.and(Ok(true))
 }
 
 /// Removes a container that was seen before it had run, and leaves the task as it was without it.
 /// Returns `false` if it has been used since.
 pub(super) async fn remove_unstarted(target: &Target<'_>, it: &Instance) -> Result<bool> {
     let (context, engine) = (target.context, &*target.context.engine);
-    let Some(origin) = pending(it) else { return stop::remove(engine, &it.container, false).await };
+    let Some(origin) = pending(it).filter(|_| !target.is_ephemeral()) else {
+        return stop::remove(engine, &it.container, false).await;
+    };
+    if origin.task != target.name {
+        return remove_fork(target, it, origin).await;
+    }
     let mut slot = target.vault.lock().await;
     let vault = hold(&mut slot, target, it, origin).await?;
     let Some(now) = engine.refresh(&it.container).await? else { return Ok(true) };
@@ -63,12 +73,25 @@ pub(super) async fn remove_unstarted(target: &Target<'_>, it: &Instance) -> Resu
             ability(context)?.set_draft(&origin.task, undo, true).await?;
         }
     }
-    let is_removed = stop::remove(engine, &now, false).await?;
-    if let Some(borrowed) = slot.take_if(|it| !it.worker.is_own) {
-        borrowed.release(Ok(())).await?;
-        if is_removed && !target.is_ephemeral() {
-            engine.remove_workspace(&target.name).await?;
-        }
+    stop::remove(engine, &now, false).await
+}
+
+async fn remove_fork(target: &Target<'_>, it: &Instance, origin: &Origin) -> Result<bool> {
+    let engine = &*target.context.engine;
+    match hold(&mut *target.vault.lock().await, target, it, origin).await {
+        // With its parent's vault gone, nobody can be filling it.
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        held => _ = held?,
+    }
+    let Some(now) = engine.refresh(&it.container).await? else {
+        return target.release(Ok(true)).await;
+    };
+    if is_used(&now) {
+        return Ok(false);
+    }
+    let is_removed = target.release(stop::remove(engine, &now, false).await).await?;
+    if is_removed {
+        engine.remove_workspace(&target.name).await?;
     }
     Ok(is_removed)
 }

@@ -72,7 +72,20 @@ async fn from_snapshot(
     };
     let forks =
         stream::iter(tasks.iter().map(make).collect::<Vec<_>>()).buffered(find::CONCURRENCY);
-    forks.collect::<Vec<_>>().await.into_iter().collect()
+    let outcomes: Vec<Result<_>> = forks.collect().await;
+    let names = |are_made| {
+        let chosen = tasks.iter().zip(&outcomes).filter(|(_, it)| it.is_ok() == are_made);
+        printable(&Vec::from_iter(chosen.filter_map(|(task, _)| *task)).join(", "))
+    };
+    let (made, failed) = (names(true), names(false));
+    outcomes.into_iter().collect::<Result<_>>().map_err(|error| {
+        if made.is_empty() {
+            return error;
+        }
+        let partial = Error::new(error.kind(), format!("forked {made}, but cannot fork {failed}"));
+        let hint = error.hint().unwrap_or("fork the others again").to_owned();
+        partial.with_hint(hint).caused_by(error)
+    })
 }
 
 async fn check_free(parent: &Context, task: &str, is_first: bool) -> Result<()> {

@@ -68,7 +68,7 @@ impl Reconciler<'_> {
             && may_update
             && let Some(resizing) = context.engine.resizing()
         {
-            match resizing.set_limits(&it.container, asked.spec.limits).await {
+            match resizing.set_limits(&it.container, asked.spec.limits, &context.notifier).await {
                 Ok(()) => (has.spec.limits, differences) = (asked.spec.limits, lasting),
                 Err(error) => update_error = Some(error),
             }
@@ -81,7 +81,10 @@ impl Reconciler<'_> {
             .iter()
             .cloned()
             .partition(|it| needs_reset(it) || Some(it) == rebuilt.as_ref());
-        let can_update = it.record.is_some() && it.has_run() && vault::saves_systems(context);
+        let can_update = it.record.is_some()
+            && it.has_run()
+            && vault::saves_systems(context)
+            && (differences.is_empty() || capture::check_saveable(context, it).await.is_ok());
         if can_update && !others.is_empty() && !self.must_refuse(&of_image) {
             if let Some(force) = self.update {
                 return Ok(Verdict::Replace(asked, Cause::Update { force }));

@@ -129,11 +129,7 @@ impl Replacement {
         {
             recipe.spec.project.clone_from(&has.project);
         }
-        let reading = match cause {
-            Cause::DriftUpdate => Reading::After(Some(has)),
-            _ => Reading::Reset { pull: false },
-        };
-        let _image = complete(context, &mut recipe, reading).await?;
+        let _image = complete(context, &mut recipe, Reading::After(Some(has))).await?;
         (recipe.spec.image, recipe.spec.platform) = (has.image.clone(), has.platform.clone());
         trial::check(context, &recipe.spec).await?;
         // All but the user, whom only the saved system may know, is tried while processes still run.
@@ -192,8 +188,11 @@ impl Replacement {
         match self.cause {
             Cause::Fork => return Err(name_in_use(&old.identity.task)),
             Cause::Restore { .. } if is_another => return Err(capture::changed_meanwhile()),
-            // Processes go on for as long as it takes to get the vault.
-            _ if self.cause.saves_files() => self.hold_vault(target).await?,
+            _ if self.cause.saves_files() => {
+                capture::check_saveable(context, old).await?;
+                // Processes go on for as long as it takes to get the vault.
+                self.hold_vault(target).await?;
+            }
             _ => {}
         }
         match self.cause {

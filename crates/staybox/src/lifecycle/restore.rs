@@ -49,13 +49,12 @@ pub(super) async fn recipe_from(
     container: Option<&Instance>,
     snapshot: &SnapshotRecord,
 ) -> Result<Recipe> {
-    let settings = &context.settings;
-    let mut recipe = match container {
-        Some(it) => reconcile::unchanged(context, it).await?,
-        None => recipe::to_create(
-            settings,
-            remember::recall(context).await?.map(|it| it.recipe).as_ref(),
-        ),
+    let (mut recipe, earlier) = match container {
+        Some(it) => reconcile::unchanged(context, it).await.map(|it| (it.clone(), Some(it)))?,
+        None => {
+            let recalled = remember::recall(context).await?.map(|it| it.recipe);
+            (recipe::to_create(&context.settings, recalled.as_ref()), recalled)
+        }
     };
     let adopt_image = |recipe: &mut Recipe| {
         let Some(system) = snapshot.system.clone() else { return };
@@ -69,8 +68,7 @@ pub(super) async fn recipe_from(
     };
     adopt_image(&mut recipe);
     if container.is_none() || snapshot.system.is_none() {
-        let earlier = recipe.spec.clone();
-        let reading = Reading::After(container.map(|_| &earlier));
+        let reading = Reading::After(earlier.as_ref().map(|it| &it.spec));
         complete(context, &mut recipe, reading).await?;
         adopt_image(&mut recipe);
     }

@@ -42,7 +42,7 @@ pub(super) async fn look(context: &Context) -> Result<Settled> {
     let is_unsettled =
         |it: &Instance| it.kind == Kind::Outgoing || !it.has_run() || it.container.is_going();
     if let Some(it) = decide(&found, true).0.subject().filter(|_| found.iter().any(is_unsettled)) {
-        let opened = open::open(&as_it_is(context, it), Intent::Open).await?;
+        let opened = open::open(&content_with(context, it), Intent::Open).await?;
         opened.connection.close().await;
         found = find::look(context, &name, true).await?;
     }
@@ -56,7 +56,7 @@ pub(super) async fn look(context: &Context) -> Result<Settled> {
 }
 
 /// A context that asks for no more than what this container is.
-fn as_it_is(context: &Context, it: &Instance) -> Context {
+fn content_with(context: &Context, it: &Instance) -> Context {
     let mut settings = Settings { on_drift: OnDrift::Warn, ..(*context.settings).clone() };
     if let Some(recipe) = remember::recipe_of(context, it) {
         (settings.spec, settings.flagged) = (recipe.spec, Default::default());

@@ -107,10 +107,13 @@ impl Vault {
 
     /// Lets go of it, and passes on the outcome of the work that it was held for.
     pub async fn release<T>(mut self, outcome: Result<T>) -> Result<T> {
-        // A worker that was cut short is of no more use, and an engine that is stuck would only
-        // keep the caller waiting again.
+        // A worker that was cut short is of no more use, and one that has ended may have a
+        // successor at work. An engine that is stuck would only keep the caller waiting again.
         if outcome.as_ref().is_err_and(|it| {
-            matches!(it.kind(), ErrorKind::TimedOut | ErrorKind::EngineUnreachable)
+            matches!(
+                it.kind(),
+                ErrorKind::TimedOut | ErrorKind::EngineUnreachable | ErrorKind::Lost
+            )
         }) {
             return outcome;
         }

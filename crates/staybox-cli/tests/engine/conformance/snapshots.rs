@@ -134,6 +134,8 @@ fn update_keeps_every_file_and_drift_names_it() {
     assert!(fx.staybox(["update", "--network=typo"]).refuses().contains("typo"));
     if fx.engine().updates_limits() {
         fx.staybox(["update", "--pids=500"]).succeeds();
+        let said = fx.staybox(["update", "--memory=900m"]).outcome().stderr;
+        assert_eq!(said.contains("`memory` limit"), !fx.engine().limits_memory(), "{said}");
     }
     assert_eq!((fx.container(), fx.sh("pidof sleep | wc -w")), (before, "1".into()));
 

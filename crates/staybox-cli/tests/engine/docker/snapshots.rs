@@ -1,6 +1,11 @@
 //! A save, a restore or a fork that is killed leaves the old state or the new, nothing frozen, and
 //! nothing that the reaper does not clear.
 
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use rustix::process::Signal;
+
 use crate::support::*;
 
 const FIND_WORK: &str = "cat note /etc/package";
@@ -65,6 +70,71 @@ fn a_killed_fork_is_whole_or_absent() {
             fx.staybox(["rm", "--purge", "child"]).succeeds();
         }
     });
+}
+
+/// Holds up the first call that has these words, and tells of it, until the sender is dropped.
+fn hold_at(words: &'static str) -> (Proxy, Receiver<()>, Sender<()>) {
+    let ((reach, reached), (go_on, told)) = (channel(), channel());
+    let told = Mutex::new(Some(told));
+    let proxy = Proxy::new(move |call| {
+        let held = told.lock().unwrap().take_if(|_| call.contains(words));
+        if let Some(told) = held {
+            reach.send(()).unwrap();
+            _ = told.recv();
+        }
+        Then::Forward
+    });
+    (proxy, reached, go_on)
+}
+
+#[test]
+fn a_killed_fork_can_be_removed_after_its_parents_draft_has_been_swept() {
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
+    fx.staybox(["up"]).succeeds();
+    let killer = Killer::new();
+    let mut fork = fx.staybox(["fork", "child"]);
+    fork.env("STAYBOX_ENGINE", killer.proxy.url());
+    let is_half_made = || fx.containers().iter().any(|it| it.state == "created");
+    for nth in (7..).take_while(|_| !is_half_made()) {
+        killer.kill_before(nth, &mut fork);
+    }
+    fx.note_tasks();
+    eventually("the draft has been swept", || {
+        fx.staybox(["reap"]).succeeds();
+        !fx.leftovers().iter().any(|it| it.ends_with("-snapshots"))
+    });
+    fx.staybox(["rm", "child"]).succeeds();
+    fx.staybox(["rm", "--purge"]).succeeds();
+    fx.assert_nothing_is_left();
+}
+
+#[test]
+fn forks_that_fail_are_told_from_those_that_were_made() {
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
+    fx.staybox(["up"]).succeeds();
+    let proxy = Proxy::new(|call| match call.contains("/create") && call.contains("unlucky") {
+        true => Then::Fail,
+        false => Then::Forward,
+    });
+    let error =
+        fx.staybox(["fork", "unlucky", "fine"]).env("STAYBOX_ENGINE", proxy.url()).refuses();
+    assert!(error.contains("forked fine, but cannot fork unlucky"), "{error}");
+}
+
+#[test]
+fn a_save_that_is_suspended_lets_the_sandbox_go_on_and_then_begins_again() {
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
+    fx.sh("echo old | tee note > /etc/package");
+    let (proxy, reached, go_on) = hold_at("/commit");
+    let save = fx.staybox(["snapshot", "save", "one"]).env("STAYBOX_ENGINE", proxy.url()).start();
+    eventually("its workspace has been saved", || reached.try_recv().is_ok());
+    save.signal(Signal::STOP);
+
+    fx.sh("echo now | tee note > /etc/package");
+    drop(go_on);
+    save.signal(Signal::CONT);
+    assert_eq!(save.finish().code, 0);
+    assert_eq!(fx.staybox(["diff", "one"]).succeeds(), "");
 }
 
 #[test]

@@ -179,10 +179,17 @@ fn an_edited_file_gives_a_swept_sandbox_no_more_than_it_had() {
     };
     compose("network_mode: none, volumes: ['.:/app:ro']");
     fx.from("true").succeeds();
+    fx.staybox(["snapshot", "save", "old"]).succeeds();
     compose("volumes: ['.:/app']");
+    let mut errors = vec![fx.staybox(["update", "--sudo"]).refuses()];
     fx.remove_container(&fx.container().name);
-    let error = fx.from("true").refuses();
-    assert!(error.contains("asks for more") && error.contains("staybox reset"), "{error}");
+    errors.push(fx.from("true").refuses());
+    errors.push(fx.staybox(["snapshot", "restore", "old"]).refuses());
+    errors.push(fx.staybox(["fork", "child", "--snapshot=old"]).refuses());
+    fx.staybox(["snapshot", "rm", "old"]).succeeds();
+    for error in errors {
+        assert!(error.contains("asks for more") && error.contains("staybox reset"), "{error}");
+    }
     fx.staybox(["reset"]).succeeds();
     assert_eq!(fx.sh("touch /app/new; ls /sys/class/net"), "lo");
 }

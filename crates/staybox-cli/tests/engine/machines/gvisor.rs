@@ -24,6 +24,21 @@ fn a_sandbox_that_would_lose_its_files_stays_awake_and_says_why() {
 }
 
 #[test]
+fn what_would_have_to_save_its_files_is_refused_before_they_are_lost() {
+    let fx = Purged::new(fixture());
+    fx.staybox(["up"]).succeeds();
+    fx.staybox(["rm"]).succeeds();
+    fx.staybox(["snapshot", "save", "bare"]).succeeds();
+    fx.sh("echo system > /note");
+    assert!(fx.staybox(["update", "--shm-size=99m"]).refuses().contains("`staybox reset"));
+    for args in [&["snapshot", "save"][..], &["snapshot", "restore", "bare"], &["fork", "child"]] {
+        assert!(fx.staybox(args).refuses().contains("--overlay2=none"), "{args:?}");
+    }
+    fx.staybox(["up"]).env("STAYBOX_ON_DRIFT", "update").env("STAYBOX_SHM_SIZE", "99m").succeeds();
+    assert_eq!(fx.sh("cat /note"), "system");
+}
+
+#[test]
 fn a_memory_hog_ends_the_whole_sandbox_and_that_is_named() {
     let fx = fixture().with("memory", "128m");
     let error = fx.staybox(["run", "-c", "echo kept > note; tail /dev/zero"]).refuses();

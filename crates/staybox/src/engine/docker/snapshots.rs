@@ -317,22 +317,21 @@ impl Snapshots for Docker {
         }
     }
 
+    async fn check_saveable(&self, container: &Container) -> Result<()> {
+        let runtime = container.details.as_ref().and_then(|it| it.runtime.as_deref());
+        if self.facts().await?.runtimes.gvisor(runtime).is_none_or(|it| it.keeps_files) {
+            return Ok(());
+        }
+        let message = format!("{}, so they cannot be saved", gvisor::DROPS_FILES);
+        Err(Error::new(ErrorKind::Unsupported, message).with_hint(gvisor::KEEP_FILES))
+    }
+
     async fn add_snapshot(
         &self,
         record: &SnapshotRecord,
         container: Option<&Container>,
         worker: &mut Worker,
     ) -> Result<()> {
-        let runtime = container.and_then(|it| it.details.as_ref()?.runtime.as_deref());
-        if container.is_some()
-            && self.facts().await?.runtimes.gvisor(runtime).is_some_and(|it| !it.keeps_files)
-        {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("{}, so they cannot be saved", gvisor::DROPS_FILES),
-            )
-            .with_hint(gvisor::KEEP_FILES));
-        }
         // With no system to save, the worker's own empty one carries the labels.
         let commit = self.commit(record, container.map_or(&worker.id, |it| &it.id));
         timeout(COPY_LIMIT, commit)

@@ -123,6 +123,8 @@ impl Docker {
             "HostConfig": {
                 "Mounts": mounts,
                 "NetworkMode": "none",
+                // Left behind, it would keep a workspace that has no name from going with its container.
+                "AutoRemove": matches!(order.tree, Tree::Of(_)),
                 "CapDrop": ["ALL"],
                 "CapAdd": CAPABILITIES,
                 "SecurityOpt": ["no-new-privileges"],

@@ -78,7 +78,8 @@ class AsyncManager(Snapshots):
     ) -> ReapReport:
         """Sweeps stopped containers now. `max_age`, in seconds, replaces the configured ages."""
         report = await self._wait(self._builder.reap(max_age, dry_run, all_profiles))
-        return ReapReport(**{fate: [Reaped(**it) for it in each] for fate, each in report.items()})
+        removed, kept = ([Reaped(**it) for it in report[fate]] for fate in ("removed", "kept"))
+        return ReapReport(removed=removed, kept=kept, images=report["images"])
 
     async def images(self) -> builtins.list[Image]:
         """The embedded engine's images. On another engine, this and the next two are refused."""

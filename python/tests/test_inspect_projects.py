@@ -74,6 +74,8 @@ def test_a_dockerfile_is_built_once_for_all_samples(project):
         assert it.hear() == ["/app\nstart\nx\n"] * 3
         assert it.hear() == 1
     assert not staybox.Manager().list()
+    [image] = staybox.Manager().reap(max_age=0).images
+    assert image.startswith("localhost/")
 
 
 async def test_the_network_is_what_docker_would_give(project):

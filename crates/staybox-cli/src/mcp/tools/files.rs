@@ -21,7 +21,7 @@ const SNIFFED_BYTES: usize = 8_000;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Read {
-    /// Absolute, or relative to the workspace; `cd` does not change that.
+    /// Absolute, or relative to where commands start; `cd` does not change that.
     path: String,
     /// The first line to show, counting from 1.
     #[schemars(range(min = 1))]
@@ -34,7 +34,7 @@ pub(super) struct Read {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Write {
-    /// Absolute, or relative to the workspace; `cd` does not change that.
+    /// Absolute, or relative to where commands start; `cd` does not change that.
     path: String,
     /// All that the file is to hold.
     content: String,
@@ -43,7 +43,7 @@ pub(super) struct Write {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Edit {
-    /// Absolute, or relative to the workspace; `cd` does not change that.
+    /// Absolute, or relative to where commands start; `cd` does not change that.
     path: String,
     /// The text to replace, with enough around it to be unique, and without line numbers.
     old_string: String,

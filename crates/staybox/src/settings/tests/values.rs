@@ -90,8 +90,8 @@ fn an_error_names_the_source_the_key_and_a_fix() {
     );
     assert_eq!(
         World::new().variable("STAYBOX_ON_DRIFT", "recraete").refusal(plain()),
-        "bad value for `on_drift` in STAYBOX_ON_DRIFT: `recraete` is not one of warn, recreate, \
-         fail\nhint: did you mean `recreate`?"
+        "bad value for `on_drift` in STAYBOX_ON_DRIFT: `recraete` is not one of warn, update, \
+         recreate, fail\nhint: did you mean `recreate`?"
     );
     let meant = [
         ("timeout", "timeout_seconds"),

@@ -10,7 +10,7 @@ from pathlib import Path
 from measure import Row, duration, output
 
 DOCS = Path(__file__).parent.parent / "docs"
-CHARTED = {"warm": 0, "handle": 1, "reopen": 0, "cold": 0, "stream": 0}
+CHARTED = {"warm": 0, "handle": 1, "reopen": 0, "embedded_start": 0, "cold": 0, "stream": 0}
 
 
 def machine() -> str:

@@ -40,6 +40,7 @@ fn whoever_is_killed_at_whichever_step_nothing_leaks_and_it_starts_again() {
     let mut steps = 0;
     loop {
         fs::remove_dir_all(&volume).and_then(|()| fs::create_dir(&volume)).unwrap();
+        fs::write(fixture.path("volume.used"), "").unwrap();
         fs::remove_file(fixture.path("container/seeded")).unwrap();
         fixture.prepare("");
         if !run_killing_at(&fixture, steps) {

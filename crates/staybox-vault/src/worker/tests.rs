@@ -122,13 +122,13 @@ fn a_terabyte_of_hole_is_neither_read_nor_written() {
 #[test]
 fn a_path_past_the_limit_is_refused() {
     let world = World::new();
-    for _ in 0..40 {
+    for _ in 0..70 {
         fs::create_dir(world.at("next")).unwrap();
         fs::rename(world.at("tree"), world.at("next").join("n".repeat(255))).unwrap();
         fs::rename(world.at("next"), world.at("tree")).unwrap();
     }
     let (_, end) = run(Job::Measure { tree: world.at("tree") });
-    assert!(matches!(&end, Event::Failed(why) if why.ends_with("8192 bytes long")), "{end:?}");
+    assert!(matches!(&end, Event::Failed(why) if why.ends_with("16384 bytes long")), "{end:?}");
 }
 
 #[test]

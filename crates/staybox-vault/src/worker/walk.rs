@@ -18,7 +18,7 @@ use super::report::Report;
 
 const MAX_DEPTH: usize = 2048;
 /// Each entry holds its whole path, so long ones would let a small tree take all memory.
-const MAX_PATH_BYTES: usize = 8 << 10;
+const MAX_PATH_BYTES: usize = 16 << 10;
 /// The kernel's limit on a value, and on a list of names.
 const ATTRIBUTE_BYTES: usize = 64 << 10;
 pub const OPAQUE: &[u8] = b"user.overlay.opaque";

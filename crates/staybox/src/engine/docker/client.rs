@@ -27,8 +27,8 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 /// A remote connection is costly, so one is kept for this long for the next call.
 const KEEP_SPARE: Duration = Duration::from_secs(10);
 /// Podman builds its answers from `/proc` and from files that other calls change, and gives 500
-/// if a container ends or goes in the middle.
-const PAUSES_BEFORE_REREADING: [Duration; 3] =
+/// if a container ends or goes in the middle. An upload fails if it unmounts one that has stopped.
+const PAUSES_BEFORE_REPEATING: [Duration; 3] =
     [Duration::from_millis(10), Duration::from_millis(50), Duration::from_millis(250)];
 
 type Version = (u32, u32);
@@ -72,8 +72,8 @@ impl Client {
     /// Gives the whole reply, whatever its status.
     pub async fn call(&self, request: Request) -> Result<Reply> {
         self.in_time(async {
-            if request.method == Method::GET && self.session().await?.podman {
-                for pause in PAUSES_BEFORE_REREADING {
+            if matches!(request.method, Method::GET | Method::PUT) && self.session().await?.podman {
+                for pause in PAUSES_BEFORE_REPEATING {
                     let reply = self.call_once(request.clone()).await?;
                     if reply.status != StatusCode::INTERNAL_SERVER_ERROR {
                         return Ok(reply);

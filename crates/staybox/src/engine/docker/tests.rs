@@ -132,7 +132,7 @@ async fn an_engine_that_never_answers_is_named_in_time() {
 }
 
 #[tokio::test]
-async fn a_read_that_podman_fails_is_made_again_and_a_change_is_not() {
+async fn a_read_or_an_upload_that_podman_fails_is_made_again_and_a_change_is_not() {
     static READS: AtomicU32 = AtomicU32::new(0);
     let engine = Scripted::new(PODMAN, DEADLINE, |request| {
         if request.contains("/ending/") && READS.fetch_add(1, SeqCst) == 2 {
@@ -146,6 +146,8 @@ async fn a_read_that_podman_fails_is_made_again_and_a_change_is_not() {
 
     let error = engine.docker.find("broken").await.unwrap_err();
     assert!(format!("{error:#}").contains("no such process"), "{error:#}");
+    assert_eq!(take_count(), 4);
+    engine.docker.client.call(super::client::Request::put("/containers/1/archive")).await.unwrap();
     assert_eq!(take_count(), 4);
     engine.docker.remove_workspace("work").await.unwrap_err();
     assert_eq!(take_count(), 1);

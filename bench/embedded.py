@@ -79,7 +79,7 @@ def embedded_start() -> list[Row]:
 
 
 def embedded_peers() -> list[Row]:
-    """The quickest ways to a container. They get a ready root, and no cgroup, overlay or network."""
+    """The quickest ways to a container. They get a ready root, and no cgroup or network."""
     with engine(), tempfile.TemporaryDirectory() as bundle:
         root, config = Path(bundle, "rootfs"), Path(bundle, "config.json")
         root.mkdir()

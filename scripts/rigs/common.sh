@@ -12,7 +12,7 @@ quick_guest=(CARGO_PROFILE_GUEST_{LTO=off,OPT_LEVEL=0,CODEGEN_UNITS=16})
 
 # Those of a build that starts no sandbox, from the root of a checkout.
 # shellcheck disable=SC2034
-no_guest=(STAYBOX_PREBUILT_{GUEST,MONITOR}="$PWD/Cargo.toml")
+no_guest=(STAYBOX_PREBUILT_{GUEST,MONITOR}"=$PWD/Cargo.toml")
 
 # retry SECONDS COMMAND...: runs it quietly until it succeeds.
 retry() {

@@ -23,30 +23,31 @@ pub use log::{Outcome, Record};
 pub use policy::Policy;
 pub use rule::{BadRule, Hosts, Rule, Rules, Secret};
 
-std::cfg_select! {
-    all(feature = "serve", target_os = "linux") => {
-        mod capture;
-        mod carry;
-        mod dial;
-        mod dns;
-        mod error;
-        mod gateway;
-        mod guest;
-        mod http;
-        mod names;
-        mod opening;
-        mod proxy;
-        mod relay;
-        mod resolver;
-        mod secrets;
-        mod serve;
-        mod service;
-        mod socket;
-        mod tls;
+macro_rules! where_it_serves {
+    ($($item:item)*) => { $(#[cfg(all(feature = "serve", target_os = "linux"))] $item)* };
+}
 
-        pub use capture::{Capture, RESOLV_CONF};
-        pub use serve::spawn;
-        pub use service::{Service, Way};
-    }
-    _ => {}
+where_it_serves! {
+    mod capture;
+    mod carry;
+    mod dial;
+    mod dns;
+    mod error;
+    mod gateway;
+    mod guest;
+    mod http;
+    mod names;
+    mod opening;
+    mod proxy;
+    mod relay;
+    mod resolver;
+    mod secrets;
+    mod serve;
+    mod service;
+    mod socket;
+    mod tls;
+
+    pub use capture::{Capture, RESOLV_CONF};
+    pub use serve::spawn;
+    pub use service::{Service, Way};
 }

@@ -124,7 +124,7 @@ async fn a_fork_is_as_confined_as_its_parent_and_has_none_of_its_secrets() {
 
 #[test]
 fn update_keeps_every_file_and_drift_names_it() {
-    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX));
+    let fx = Purged::new(Fixture::new().with("image", image::BUSYBOX).with("network", "bridge"));
     fx.sh(&format!("{}; echo made:x:77:77::/:/bin/sh >> /etc/passwd; sleep 600 &", work(1)));
     let before = fx.container();
     assert!(

@@ -1,8 +1,9 @@
 //! Deals with a sandbox that is not what is asked.
 
 use super::context::{Context, host_user};
+use super::image::CurrentImages;
 use super::replace::Cause;
-use super::{capture, image, remember, stop, trial, vault};
+use super::{capture, remember, stop, trial, vault};
 use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::model::foreign;
 use crate::model::instance::Instance;
@@ -55,7 +56,8 @@ impl Reconciler<'_> {
         let mut has = current_recipe(context, it).await?;
         let asked = recipe::asked(&context.settings, Some(&has));
         let mut differences = drift::differences(&has.spec, &asked.spec);
-        let rebuilt = if it.is_live() { None } else { image::drift(context, it).await };
+        let rebuilt =
+            if it.is_live() { None } else { CurrentImages::default().drift(context, it).await };
         differences.extend(rebuilt.clone());
         let (limits, lasting): (Vec<_>, Vec<_>) =
             differences.iter().cloned().partition(Difference::is_limit);

@@ -9,6 +9,7 @@ use staybox_protocol::Activity;
 
 use crate::base::error::{Error, Result, printable};
 use crate::lifecycle::context::Context;
+use crate::lifecycle::image::CurrentImages;
 use crate::lifecycle::mounts::is_gone;
 use crate::lifecycle::remember;
 use crate::lifecycle::{find, stop};
@@ -93,6 +94,7 @@ pub(crate) async fn list(context: &Context, all_profiles: bool) -> Result<Vec<St
     let bare = workspaces.iter().filter(|workspace| !owners.contains(&workspace.identity));
     let mut all: Vec<_> = bare.map(|workspace| Status::removed(&workspace.identity)).collect();
 
+    let images = &CurrentImages::default();
     let describe = found.iter().map(|listed| async move {
         // A list does not say when a container stopped.
         let it = match (listed.container.phase, &listed.container.details) {
@@ -102,7 +104,7 @@ pub(crate) async fn list(context: &Context, all_profiles: bool) -> Result<Vec<St
             _ => Some(listed.clone()),
         };
         let Some(it) = it else { return Ok::<_, Error>(None) };
-        Ok(Some(describe(context, &it, now).await))
+        Ok(Some(describe(context, &it, now, images).await))
     });
     let described = stream::iter(describe.collect::<Vec<_>>()).buffer_unordered(16);
     all.extend(described.try_collect::<Vec<_>>().await?.into_iter().flatten());
@@ -112,7 +114,7 @@ pub(crate) async fn list(context: &Context, all_profiles: bool) -> Result<Vec<St
 
 pub(crate) async fn of_task(context: &Context) -> Result<Option<Status>> {
     if let Some(it) = find::current(context).await? {
-        return Ok(Some(describe(context, &it, context.engine.now().await?).await));
+        return Ok(Some(describe_one(context, &it).await?));
     }
     let workspaces = find::workspaces(context, &context.settings.task_scope()).await?;
     Ok(workspaces.first().map(|workspace| Status::removed(&workspace.identity)))
@@ -121,7 +123,7 @@ pub(crate) async fn of_task(context: &Context) -> Result<Option<Status>> {
 pub(crate) async fn of_container(context: &Context, container: &Container) -> Result<Status> {
     let settings = &context.settings;
     let found = match find::refresh(context, &settings.task_scope(), container).await? {
-        Some(it) => Some(describe(context, &it, context.engine.now().await?).await),
+        Some(it) => Some(describe_one(context, &it).await?),
         None if settings.persistent => of_task(context).await?,
         None => None,
     };
@@ -129,7 +131,16 @@ pub(crate) async fn of_container(context: &Context, container: &Container) -> Re
     Ok(found.unwrap_or_else(|| Status { persistent: settings.persistent, ..gone() }))
 }
 
-async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
+async fn describe_one(context: &Context, it: &Instance) -> Result<Status> {
+    Ok(describe(context, it, context.engine.now().await?, &CurrentImages::default()).await)
+}
+
+async fn describe(
+    context: &Context,
+    it: &Instance,
+    now: Timestamp,
+    images: &CurrentImages,
+) -> Status {
     let settings = &context.settings;
     let recipe = remember::recipe_of(context, it);
     let verdict = verdict(it, now, Ages::of(settings, recipe.as_ref()));
@@ -160,7 +171,7 @@ async fn describe(context: &Context, it: &Instance, now: Timestamp) -> Status {
     if !gone.is_empty() && context.engine.describe().await.is_ok_and(|it| it.local) {
         status.missing_sources = gone;
     }
-    status.drift.extend(super::image::drift(context, it).await.map(|it| it.to_string()));
+    status.drift.extend(images.drift(context, it).await.map(|it| it.to_string()));
     status.show_spec(
         recorded.map_or_else(|| foreign::spec(&it.container, &settings.spec, ""), |it| it.spec),
     );

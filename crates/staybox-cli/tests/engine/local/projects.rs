@@ -211,6 +211,12 @@ fn on_docker_a_rebuilt_tag_is_drift_in_status_and_at_a_wake_but_costs_a_warm_com
     build("one");
     staybox(&run).succeeds();
     assert_eq!(staybox(&["status", "--json"]).json()["drift"], serde_json::json!([]));
+    staybox(&["up", "--task=second", "--image", &tag]).succeeds();
+    proxy.take_calls();
+    staybox(&["ls"]).succeeds();
+    let calls = proxy.take_calls();
+    assert_eq!(calls.iter().filter(|call| call.contains("/images/")).count(), 1, "{calls:?}");
+    staybox(&["rm", "--purge", "second"]).succeeds();
 
     build("two");
     proxy.take_calls();

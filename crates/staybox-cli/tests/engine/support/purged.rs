@@ -6,7 +6,7 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
-use super::{Engine, Fixture, Run};
+use super::{Engine, Fixture, Run, eventually};
 
 /// Its tasks are purged when it is dropped.
 pub struct Purged {
@@ -52,6 +52,10 @@ impl Purged {
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
         assert!(!self.names.borrow().is_empty(), "no task was noted");
+        // Any client may delete a spent image, and the engine takes its tag away first.
+        eventually("no image is being deleted", || {
+            !self.leftovers().iter().any(|it| it.ends_with(":<none>"))
+        });
         assert_eq!(self.leftovers(), [""; 0]);
     }
 

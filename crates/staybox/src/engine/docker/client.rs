@@ -26,8 +26,6 @@ const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_MESSAGE_CHARS: usize = 2000;
 /// A remote connection is costly, so one is kept for this long for the next call.
 const KEEP_SPARE: Duration = Duration::from_secs(10);
-/// Podman builds its answers from `/proc` and from files that other calls change, and gives 500
-/// if a container ends or goes in the middle. An upload fails if it unmounts one that has stopped.
 const PAUSES_BEFORE_REPEATING: [Duration; 3] =
     [Duration::from_millis(10), Duration::from_millis(50), Duration::from_millis(250)];
 
@@ -72,14 +70,13 @@ impl Client {
     /// Gives the whole reply, whatever its status.
     pub async fn call(&self, request: Request) -> Result<Reply> {
         self.in_time(async {
-            if matches!(request.method, Method::GET | Method::PUT) && self.session().await?.podman {
-                for pause in PAUSES_BEFORE_REPEATING {
-                    let reply = self.call_once(request.clone()).await?;
-                    if reply.status != StatusCode::INTERNAL_SERVER_ERROR {
-                        return Ok(reply);
-                    }
-                    tokio::time::sleep(pause).await;
+            let podman = self.session().await?.podman;
+            for pause in PAUSES_BEFORE_REPEATING {
+                let reply = self.call_once(request.clone()).await?;
+                if !may_have_raced(&request, &reply, podman) {
+                    return Ok(reply);
                 }
+                tokio::time::sleep(pause).await;
             }
             self.call_once(request).await
         })
@@ -206,6 +203,19 @@ impl Client {
         let spare = self.spare.lock().ok()?.take();
         let (mut connection, _) = spare.filter(|(_, since)| since.elapsed() < KEEP_SPARE)?;
         connection.ready().await.ok().map(|()| connection)
+    }
+}
+
+/// Whether another client's work may be all that failed a call which is safe to repeat.
+fn may_have_raced(request: &Request, reply: &Reply, podman: bool) -> bool {
+    match request.method {
+        // Podman builds its answers from `/proc` and from files that other calls change, and fails
+        // if a container ends or goes in the middle. An upload does if it unmounts one that has stopped.
+        Method::GET | Method::PUT if podman => reply.status == StatusCode::INTERNAL_SERVER_ERROR,
+        // containerd's store reads all images to list any, or to find one's kin, and fails if one goes.
+        Method::GET if request.target.starts_with("/images/json") => !reply.is_ok(),
+        Method::GET | Method::DELETE => reply.says(&["content digest"]),
+        _ => false,
     }
 }
 

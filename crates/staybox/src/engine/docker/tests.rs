@@ -154,6 +154,20 @@ async fn a_read_or_an_upload_that_podman_fails_is_made_again_and_a_change_is_not
 }
 
 #[tokio::test]
+async fn a_call_is_repeated_if_another_image_went_in_the_middle_of_it() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    let engine = Scripted::new("1.44", DEADLINE, |_| match CALLS.fetch_add(1, SeqCst) % 2 {
+        0 => {
+            Answer::Json(404, json!({ "message": "NotFound: content digest sha256:1: not found" }))
+        }
+        _ => Answer::Json(200, json!([])),
+    });
+    assert!(engine.docker.list_snapshots("task").await.unwrap().is_empty());
+    assert!(engine.docker.list_images(&[]).await.unwrap().is_empty());
+    assert!(engine.docker.remove_image("built").await.unwrap());
+}
+
+#[tokio::test]
 async fn a_refused_stop_counts_if_the_container_has_been_stopped_and_woken() {
     let engine = Scripted::new(PODMAN, DEADLINE, |request| {
         let state = json!({ "Status": "running", "FinishedAt": "2025-01-01T00:00:00Z" });

@@ -49,7 +49,8 @@ pub(crate) struct History(PathBuf);
 
 /// A command whose end is noted when this is dropped.
 pub(crate) struct Running {
-    file: File,
+    /// Not the open file: a host may run more commands at once than it has descriptors.
+    path: PathBuf,
     id: String,
     began: Instant,
     pub exit_code: Option<i32>,
@@ -69,9 +70,9 @@ impl History {
             millis: None,
             exit_code: None,
         };
-        let (file, id) = (self.open().ok()?, random_suffix());
-        append(&file, &Line::Start(id.clone(), past)).ok()?;
-        Some(Running { file, id, began: Instant::now(), exit_code: None })
+        let id = random_suffix();
+        append(self.open().ok()?, &Line::Start(id.clone(), past)).ok()?;
+        Some(Running { path: self.0.clone(), id, began: Instant::now(), exit_code: None })
     }
 
     /// From the oldest.
@@ -115,13 +116,14 @@ impl History {
 impl Drop for Running {
     fn drop(&mut self) {
         let millis = self.began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
-        let _ =
-            append(&self.file, &Line::End(std::mem::take(&mut self.id), millis, self.exit_code));
+        let end = Line::End(std::mem::take(&mut self.id), millis, self.exit_code);
+        // One that was purged meanwhile is not made again.
+        let _ = File::options().append(true).open(&self.path).and_then(|file| append(file, &end));
     }
 }
 
 /// The newline comes first, so that a line which a full disk cut short spoils no other.
-fn append(mut file: &File, line: &Line) -> io::Result<()> {
+fn append(mut file: File, line: &Line) -> io::Result<()> {
     let mut bytes = vec![b'\n'];
     serde_json::to_writer(&mut bytes, line)?;
     file.write_all(&bytes)
@@ -165,5 +167,20 @@ mod tests {
             (&*running.command, running.user.as_deref(), running.millis),
             ("'a b'", Some("me"), None)
         );
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_running_command_holds_no_descriptor_and_its_end_brings_back_nothing_that_was_purged() {
+        let directory = tempfile::tempdir().unwrap();
+        let history = History::new(directory.path(), &Identity::default());
+        let running = history.start(&Command::new(Program::Shell), None).unwrap();
+        let descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten();
+        let mut open = descriptors.filter_map(|it| fs::read_link(it.path()).ok());
+        assert!(!open.any(|path| path == history.0));
+
+        history.forget();
+        drop(running);
+        assert!(!history.0.exists());
     }
 }

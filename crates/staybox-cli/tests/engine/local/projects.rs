@@ -56,15 +56,23 @@ fn dev_container(keys: &str) -> String {
 fn on_docker_an_image_is_built_for_the_embedded_engine_and_both_copies_are_swept() {
     let fx = Builds::new();
     let engine = format!("--engine=embedded://{}/store", fx.home().display());
-    let staybox = |verb: &str, rest: &[&str]| {
+    let command = |verb: &str, rest: &[&str]| {
         let mut command = fx.staybox(verb.split(' ').chain([&*engine]).chain(rest.iter().copied()));
-        command.env("DOCKER_HOST", format!("unix://{}", engine_socket())).succeeds()
+        command.env("DOCKER_HOST", format!("unix://{}", engine_socket()));
+        command
+    };
+    let staybox = |verb: &str, rest: &[&str]| command(verb, rest).succeeds();
+    let reset_copies_it = || {
+        let reset = command("reset", &[]).env("STAYBOX_LOG", "debug").outcome();
+        assert_eq!(reset.code, 0, "{reset:?}");
+        reset.stderr.contains("/get: 200")
     };
     fx.dockerfile("app/Dockerfile", "WORKDIR /srv\nCOPY name .");
     fx.write("app/name", "one");
     assert_eq!(staybox("run", &["--from=app", "-c", "pwd; cat name"]), "/srv\none");
+    assert!(!reset_copies_it());
     fx.write("app/name", "two");
-    staybox("reset", &[]);
+    assert!(reset_copies_it());
     staybox("reap", &[]);
     assert_eq!(staybox("run", &["cat", "name"]), "two");
     assert!(fx.containers().is_empty());
@@ -74,6 +82,7 @@ fn on_docker_an_image_is_built_for_the_embedded_engine_and_both_copies_are_swept
     staybox("reap", &[]);
 
     assert_eq!((fx.images(), staybox("image ls", &["--json"]).trim()), (vec![], "[]"));
+    assert_eq!(std::fs::read_dir(fx.home().join("store/sandboxes-1/notes")).unwrap().count(), 0);
 }
 
 #[test]

@@ -9,10 +9,16 @@ use super::{Embedded, failure};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
 use crate::engine::docker::Docker;
-use crate::engine::{BuildOrder, Building, BuiltImage, ImageStore, Images};
+use crate::engine::{BuildOrder, Building, BuiltImage, ImageStore, Images, Notes};
+use crate::model::identity::short_hash;
 
 fn builder() -> Result<Option<Docker>> {
     Ok(Some(Docker::find(None)?).filter(Docker::is_installed))
+}
+
+/// It holds the builder's id for what was loaded, and ours. containerd's store has ids of another kind.
+fn note_of_copy(tag: &str) -> String {
+    format!("built-{}", short_hash(&[tag], 8))
 }
 
 #[async_trait]
@@ -23,8 +29,15 @@ impl Building for Embedded {
                 .with_hint("build it elsewhere, `staybox image load` it, and give --image too")
         })?;
         builder.build(order, notifier).await?;
-        let (built, stored) = (Images::inspect(&builder, order.tag), self.inspect(order.tag));
-        if built.await?.zip(stored.await?).is_some_and(|(built, stored)| built.id == stored.id) {
+        let built = Images::inspect(&builder, order.tag).await?.map(|it| it.id);
+        let both_ids = async || -> Result<_> {
+            let stored = self.inspect(order.tag).await?;
+            Ok(built.as_ref().zip(stored).map(|(built, stored)| format!("{built} {}", stored.id)))
+        };
+        let note = note_of_copy(order.tag);
+        if let Some(ids) = both_ids().await?
+            && self.read_note(&note).await? == Some(ids)
+        {
             return Ok(());
         }
 
@@ -33,7 +46,9 @@ impl Building for Embedded {
             .map_err(|cause| Error::io("cannot make a pipe", cause))?;
         let (saved, loaded) =
             tokio::join!(builder.save(order.tag, writer), self.load_images(Box::new(reader)));
-        saved.and(loaded).map(drop)
+        saved.and(loaded)?;
+        self.remove_note(&note).await?;
+        self.add_note(&note, &both_ids().await?.unwrap_or_default()).await
     }
 
     async fn list_images(&self, labels: &[(&str, &str)]) -> Result<Vec<BuiltImage>> {
@@ -76,6 +91,7 @@ impl Building for Embedded {
             },
             None => false,
         };
+        self.remove_note(&note_of_copy(image)).await?;
         match is_in_use {
             Some(_) => ImageStore::remove_image(self, image).await.and(Ok(true)),
             None => Ok(removed),

@@ -13,6 +13,7 @@
 //!         labels.json
 //!         files/
 //!     notes/<name>            what a task must keep, even for a client with another data directory
+//!     notes/built-<hash>      see `build`
 //!     snapshots/, layers/, workers/    see `snapshots`
 //!     scratch/                what is being made or deleted
 //! ```

@@ -14,8 +14,8 @@ pub(crate) fn select(settings: &Settings) -> Result<Arc<dyn Engine>> {
     match settings.engine.as_deref() {
         Some("kubernetes") => kubernetes(settings),
         Some("embedded") => embedded(&usual_store(), false),
-        Some(url) if let Some(store) = url.strip_prefix(EMBEDDED_SCHEME) => {
-            embedded(store.as_ref(), false)
+        Some(url) if url.starts_with(EMBEDDED_SCHEME) => {
+            embedded(url[EMBEDDED_SCHEME.len()..].as_ref(), false)
         }
         choice => {
             let found = docker::Docker::find(choice)?;

@@ -99,7 +99,12 @@ fn a_sandbox_that_cannot_be_made_leaves_nothing_behind() {
         .staybox("reset -v absent:/data")
         .staybox("up --ephemeral")
         .matches("bad_sandbox");
+    assert_eq!((fx.containers(), fx.workspaces()), (vec![], vec![]));
+}
 
+#[test]
+fn an_image_that_the_private_registry_lacks_leaves_nothing_behind() {
+    let fx = fixture();
     // The rest of this message is the registry's.
     let image = format!("{}/absent:1", std::env::var("STAYBOX_TEST_REGISTRY").unwrap());
     let stderr = fx.staybox(["up", "--image", &image]).refuses();

@@ -128,12 +128,14 @@ fn no_new_default_is_drift_for_a_released_sandbox() {
             let mut command = build.staybox(&fx, &format!("{command} {options}"));
             command.args(rest).current_dir(&project).succeeds()
         };
-        staybox(Released, "run", &["-c", "echo kept > /note"]);
+        // Under `--here` it runs as whoever runs the tests.
+        let note = if options.is_empty() { "/note" } else { "/tmp/note" };
+        staybox(Released, "run", &["-c", &format!("echo kept > {note}")]);
         let container = fx.container();
-        assert_eq!(staybox(Today, "run", &["cat", "/note"]), "kept");
+        assert_eq!(staybox(Today, "run", &["cat", note]), "kept");
         staybox(Today, "stop", &[]);
         for build in [Today, Released] {
-            assert_eq!(staybox(build, "run", &["cat", "/note"]), "kept");
+            assert_eq!(staybox(build, "run", &["cat", note]), "kept");
         }
         assert_eq!(fx.container(), container);
     }

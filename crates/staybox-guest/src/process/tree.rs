@@ -50,10 +50,15 @@ impl ProcessTree {
         for _ in 0..START_ATTEMPTS {
             let assigned = helpers.assign(&message, &descriptors).await;
             let mut helper = assigned.map_err(|error| Step::Fork.failure(plan, error))?;
-            let (mut report, mut main) = (helper.report().await, None);
-            if let Some(Report::Forked { pid }) = report {
-                (report, main) = (helper.report().await, Some(pid));
-            }
+            let (main, report) = match helper.report().await {
+                Some(Report::Forked { pid }) => (Some(pid), helper.report().await),
+                // QEMU makes a plain `fork` of a `vfork`, so the helper may speak before its child.
+                Some(Report::Started) => match helper.report().await {
+                    Some(Report::Forked { pid }) => (Some(pid), Some(Report::Started)),
+                    _ => (None, None),
+                },
+                report => (None, report),
+            };
             let (main, helper, orphan) = match (main, report) {
                 (_, Some(Report::Failed(step, errno))) => {
                     helpers.release(helper);

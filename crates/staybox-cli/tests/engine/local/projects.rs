@@ -27,6 +27,14 @@ impl Builds {
     fn from(&self, script: &str) -> std::process::Command {
         self.staybox(["run", "--from=app", "-c", script])
     }
+
+    /// A command for an embedded engine, which has the engine under test for its builder.
+    fn embedded_beside(&self, verb: &str) -> std::process::Command {
+        let engine = format!("--engine=embedded://{}/store", self.home().display());
+        let mut command = self.staybox(verb.split(' ').chain([&*engine]));
+        command.env("DOCKER_HOST", format!("unix://{}", engine_socket()));
+        command
+    }
 }
 
 impl Deref for Builds {
@@ -55,24 +63,12 @@ fn dev_container(keys: &str) -> String {
 #[test]
 fn on_docker_an_image_is_built_for_the_embedded_engine_and_both_copies_are_swept() {
     let fx = Builds::new();
-    let engine = format!("--engine=embedded://{}/store", fx.home().display());
-    let command = |verb: &str, rest: &[&str]| {
-        let mut command = fx.staybox(verb.split(' ').chain([&*engine]).chain(rest.iter().copied()));
-        command.env("DOCKER_HOST", format!("unix://{}", engine_socket()));
-        command
-    };
-    let staybox = |verb: &str, rest: &[&str]| command(verb, rest).succeeds();
-    let reset_copies_it = || {
-        let reset = command("reset", &[]).env("STAYBOX_LOG", "debug").outcome();
-        assert_eq!(reset.code, 0, "{reset:?}");
-        reset.stderr.contains("/get: 200")
-    };
+    let staybox = |verb: &str, rest: &[&str]| fx.embedded_beside(verb).args(rest).succeeds();
     fx.dockerfile("app/Dockerfile", "WORKDIR /srv\nCOPY name .");
     fx.write("app/name", "one");
     assert_eq!(staybox("run", &["--from=app", "-c", "pwd; cat name"]), "/srv\none");
-    assert!(!reset_copies_it());
     fx.write("app/name", "two");
-    assert!(reset_copies_it());
+    staybox("reset", &[]);
     staybox("reap", &[]);
     assert_eq!(staybox("run", &["cat", "name"]), "two");
     assert!(fx.containers().is_empty());
@@ -83,6 +79,20 @@ fn on_docker_an_image_is_built_for_the_embedded_engine_and_both_copies_are_swept
 
     assert_eq!((fx.images(), staybox("image ls", &["--json"]).trim()), (vec![], "[]"));
     assert_eq!(std::fs::read_dir(fx.home().join("store/sandboxes-1/notes")).unwrap().count(), 0);
+}
+
+#[test]
+fn on_docker_a_build_is_copied_to_the_embedded_engine_only_if_it_has_changed() {
+    let fx = Builds::new();
+    fx.dockerfile("app/Dockerfile", "COPY name /");
+    let copied = ["one", "one", "two"].map(|name| {
+        fx.write("app/name", name);
+        let mut run = fx.embedded_beside("run --ephemeral --from=app");
+        let outcome = run.args(["cat", "/name"]).env("STAYBOX_LOG", "debug").outcome();
+        assert_eq!(outcome.stdout, name, "{outcome:?}");
+        outcome.stderr.contains("/get: 200")
+    });
+    assert_eq!(copied, [true, false, true]);
 }
 
 #[test]

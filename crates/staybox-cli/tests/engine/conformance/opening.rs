@@ -141,6 +141,9 @@ fn a_limit_from_a_flag_is_changed_in_place_or_refused() {
     let outcome = fx.staybox(["up", "--memory=512m"]).outcome();
     if fx.engine().updates_limits() {
         assert_eq!(outcome.code, 0, "{outcome:#?}");
+    } else if outcome.code == 0 {
+        // Podman 5 can.
+        assert_eq!(fx.sh("cat /sys/fs/cgroup/memory.max"), (512 << 20).to_string());
     } else {
         assert!(outcome.stderr.contains(" --memory 512m` applies"), "{outcome:#?}");
     }

@@ -51,6 +51,8 @@ def test_its_file_tools_work(install, hermes):
     assert hermes.call("patch", path=path, old_string="$old", new_string="$new")["success"]
     assert "it's $new é" in hermes.call("read_file", path=path, limit=1)["content"]
     assert path in str(hermes.call("search_files", pattern="new", path="/workspace/src"))
+    # Hermes writes it for root alone, who may not be running the tests.
+    hermes.sh(f"chmod a+r {path}")
     on_host = install.home / "sandboxes/docker/default/workspace/src/note.txt"
     assert on_host.read_text() == f"it's $new é\n{filler}"
 

@@ -6,16 +6,17 @@ from hermes_support import Install
 
 @pytest.mark.parametrize("as_host_user", [False, True])
 def test_a_container_is_adopted_and_handed_back(tmp_path, as_host_user):
+    tool = "/var/tmp/tool" if as_host_user else "/opt/tool"
     with Install(tmp_path, docker_run_as_host_user=as_host_user) as install:
         with install.start() as stock:
-            user = stock.sh("echo installed >/opt/tool; id -u")
+            user = stock.sh(f"echo installed >{tool}; id -u")
             stock.call("terminal", command="exec sleep 4242", background=True)
             process = stock.sh("until pgrep -fx 'sleep 4242'; do sleep 0.05; done")
             stock.exit()
         [name] = theirs = install.containers()
         assert name.startswith("hermes-")
 
-        script = "cat /opt/tool; pgrep -fx 'sleep 4242'; id -u; echo shared >/workspace/note"
+        script = f"cat {tool}; pgrep -fx 'sleep 4242'; id -u; echo shared >/workspace/note"
         assert install.staybox("run", "-c", script).split() == ["installed", process, user]
         install.plugin("enable")
         with install.start() as hermes:

@@ -11,6 +11,7 @@ use super::client::Reply;
 use super::discovery::Endpoint;
 use super::*;
 use crate::base::notice::Notice;
+use crate::engine::Building;
 use crate::model::container::ENGINE_WENT_DOWN;
 use crate::model::spec::{Limits, Spec};
 

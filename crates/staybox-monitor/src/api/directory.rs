@@ -83,9 +83,11 @@ impl Directory {
         })
     }
 
-    /// When the run that is under way began.
+    /// When the run that is under way began. `None` once it has ended.
     pub fn started(&self) -> Option<std::time::SystemTime> {
-        self.0.join(RUN).metadata().and_then(|record| record.modified()).ok()
+        let written = self.0.join(RUN).metadata().and_then(|record| record.modified()).ok();
+        // Read last: the end rewrites the record, and its time would pass for a new run's.
+        written.filter(|_| matches!(self.run(), Ok(Some(Run { exit: None, .. }))))
     }
 
     /// The monitor's pid, for tests and measurements. The guest is its only child.
@@ -161,5 +163,21 @@ impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough if the process has forked meanwhile.
         let _ = self.0.unlock();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_run_is_not_taken_for_the_start_of_another() {
+        let scratch = tempfile::tempdir().unwrap();
+        let directory = Directory::new(scratch.path());
+        stored::write(&scratch.path().join(RUN), &Run::default()).unwrap();
+        assert!(directory.started().is_some());
+
+        directory.record_exit(&Run { exit: Some(Exit::machine_went_down()), ..Run::default() });
+        assert_eq!(directory.started(), None);
     }
 }

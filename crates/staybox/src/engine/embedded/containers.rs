@@ -72,12 +72,15 @@ impl Store {
     /// `None` if it has gone.
     pub fn observe(self: &Arc<Self>, record: Record) -> Result<Option<Container>> {
         let directory = self.directory(&record.id);
-        let started = || Timestamp::try_from(directory.started()?).ok();
+        // What tells one run from the next is when the last had finished, at the latest.
+        let running = |phase| match directory.started() {
+            Some(started) => (phase, Timestamp::try_from(started).ok()),
+            None => (Phase::Unsettled, None),
+        };
         let (phase, finished) = match directory.state() {
             Ok(State::Created) => (Phase::Created, None),
-            // What tells one run from the next is when the last had finished, at the latest.
-            Ok(State::Running) => (Phase::Running, started()),
-            Ok(State::Frozen) => (Phase::Paused, started()),
+            Ok(State::Running) => running(Phase::Running),
+            Ok(State::Frozen) => running(Phase::Paused),
             Ok(State::Changing) => (Phase::Unsettled, None),
             // Its monitor would have removed it, had it lived.
             Ok(State::Exited(_)) if record.ephemeral => {

@@ -109,6 +109,25 @@ fn only_new_content_takes_space_and_it_goes_with_its_last_state() {
 }
 
 #[test]
+fn what_a_killed_save_or_removal_left_is_deleted_and_never_used() {
+    let world = World::new();
+    let keep = |ids: &[u64]| done(Job::Keep { vault: world.at("vault"), ids: ids.into() });
+    world.write("tree/file", "first");
+    world.save(1);
+    // Either leaves all of a state but its list.
+    fs::remove_file(world.at("vault/1/lists/000000000001")).unwrap();
+    world.save(2);
+
+    keep(&[2]);
+    for part in ["lists", "uses", "blobs", "counts"] {
+        assert_eq!(names(&world.at("vault/1").join(part)), ["000000000002"]);
+    }
+    world.write("tree/file", "second");
+    world.restore(2);
+    assert_eq!(fs::read(world.at("tree/file")).unwrap(), b"first");
+}
+
+#[test]
 fn a_terabyte_of_hole_is_neither_read_nor_written() {
     let world = World::new();
     File::create(world.at("tree/sparse")).unwrap().write_all_at(b"end", 1 << 40).unwrap();

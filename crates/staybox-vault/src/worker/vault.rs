@@ -9,7 +9,8 @@
 //!     counts/<id>         a symlink that tells how many of those are left
 //! ```
 //!
-//! A state exists once its list does. Whatever else a kill leaves, `keep` deletes.
+//! A state exists once its list does. Its `uses` is made first and deleted last, and so tells `keep`
+//! that a kill has left something to delete.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
@@ -35,10 +36,18 @@ pub struct Vault<'a>(pub &'a Path);
 
 impl Vault<'_> {
     pub fn save(&self, tree: &Path, id: u64, report: &mut Report) -> io::Result<u64> {
-        for part in PARTS.map(|it| self.part(it)).iter().chain([&self.file("blobs", id)]) {
-            DirBuilder::new().recursive(true).mode(0o700).create(part)?;
-        }
-        let (mut scan, mut files, held) = (self.scan(tree)?, Cursor::new(tree)?, self.held()?);
+        let make = |path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+        PARTS.iter().try_for_each(|it| make(self.part(it)))?;
+        File::create(self.file("uses", id))?;
+        make(self.file("blobs", id))?;
+        let (mut scan, mut files) = (self.scan(tree)?, Cursor::new(tree)?);
+        let (states, mut all_held) = (self.states()?, None);
+        // As a rule the state that added a blob is still there, and no other need be read.
+        let mut is_held = |blob: Blob| match &all_held {
+            _ if states.contains(&blob.0) => io::Result::Ok(true),
+            Some(all) => Ok(Blobs::contains(all, blob)),
+            None => Ok(all_held.insert(self.held()?).contains(blob)),
+        };
         let mut list = ListWriter::create(self.file("lists", id))?;
         let mut index = ListWriter::create(self.part("index"))?;
         let (mut uses, mut count, mut bytes) = (Blobs::default(), 0, 0);
@@ -47,7 +56,8 @@ impl Vault<'_> {
             report.advance(0)?;
             let mut store = |seen: &Seen| {
                 let known = seen.entry.blob.or(seen.earlier.as_ref().and_then(|it| it.blob));
-                if let Some(blob) = known.filter(|it| held.contains(*it))
+                if let Some(blob) = known
+                    && is_held(blob)?
                     && self.holds(seen, blob, &mut files, report)?
                 {
                     return Ok(blob);
@@ -142,14 +152,22 @@ impl Vault<'_> {
 
     /// It needs no free space.
     pub fn keep(&self, ids: &[u64], report: &mut Report) -> io::Result<()> {
-        // The list goes first: without it there is no state.
-        for part in ["lists", "uses"] {
-            for (path, _) in
-                self.files(part)?.iter().filter(|it| it.1.is_none_or(|id| !ids.contains(&id)))
-            {
-                fs::remove_file(path)?;
-            }
+        let others = |part| {
+            let mut all = self.files(part)?;
+            all.retain(|(_, id)| id.is_none_or(|id| !ids.contains(&id)));
+            io::Result::Ok(all)
+        };
+        let unwanted = others("uses")?;
+        if unwanted.is_empty() {
+            return Ok(());
         }
+        // The list goes first: without it there is no state.
+        others("lists")?.iter().try_for_each(|(path, _)| fs::remove_file(path))?;
+        self.delete_unused_blobs(report)?;
+        unwanted.iter().try_for_each(|(path, _)| fs::remove_file(path))
+    }
+
+    fn delete_unused_blobs(&self, report: &mut Report) -> io::Result<()> {
         let held = self.held()?;
         for (directory, save) in self.files("blobs")? {
             let Some(save) = save else { continue };
@@ -231,10 +249,14 @@ impl Vault<'_> {
     /// The blobs of all states. The index may name others, which are gone.
     fn held(&self) -> io::Result<Blobs> {
         let mut all = Blobs::default();
-        for id in self.files("lists")?.into_iter().filter_map(|(_, id)| id) {
+        for id in self.states()? {
             all.extend(decode(&fs::read(self.file("uses", id))?)?);
         }
         Ok(all)
+    }
+
+    fn states(&self) -> io::Result<Vec<u64>> {
+        Ok(self.files("lists")?.into_iter().filter_map(|(_, id)| id).collect())
     }
 
     /// The files of a part, each with the id that is its name.

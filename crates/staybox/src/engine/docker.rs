@@ -226,9 +226,7 @@ impl Engine for Docker {
             .query("force", &force.to_string());
         let reply = self.client.call(request).await?;
         if reply.is_ok() {
-            if snapshots::may_keep_a_system(&container.labels)
-                && let Err(error) = self.delete_spent().await
-            {
+            if let Err(error) = self.release_system(container).await {
                 tracing::info!("left to the reaper: {}", error.with_cause());
             }
             return Ok(Removal::Removed);

@@ -189,7 +189,11 @@ impl Engine for Embedded {
             Record::read(&container.labels).and_then(|it| it.container?.origin).is_some();
         self.work_on(container, move |store, id| {
             let removal = store.remove(id, &name, force)?;
-            if has_origin && let Err(error) = store.collect_saved_layers() {
+            // An ephemeral one has removed itself, and the record of its layers with it.
+            if has_origin
+                && removal == Removal::Gone
+                && let Err(error) = store.collect_saved_layers()
+            {
                 tracing::info!("left to the reaper: {}", error.with_cause());
             }
             Ok(removal)

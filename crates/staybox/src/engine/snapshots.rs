@@ -51,18 +51,18 @@ pub(crate) trait Snapshots: Sync {
         Ok(())
     }
 
-    /// Adds a draft, with this container's system if there is one.
+    /// Adds a draft, with this container's system if there is one, and gives that system's bytes.
     async fn add_snapshot(
         &self,
         record: &SnapshotRecord,
         container: Option<&Container>,
         worker: &mut Worker,
-    ) -> Result<()>;
+    ) -> Result<u64>;
 
     async fn set_draft(&self, task: &str, id: u64, is_draft: bool) -> Result<()>;
 
     /// Its system lasts for as long as a container needs it. Its workspace is left in the vault.
-    async fn remove_snapshot(&self, task: &str, id: u64) -> Result<()>;
+    async fn remove_snapshot(&self, id: u64, worker: &mut Worker) -> Result<()>;
 
     /// Removes all of a task's snapshots, and its vault. Fails while it has a worker.
     async fn purge_snapshots(&self, task: &str) -> Result<()>;
@@ -125,6 +125,10 @@ pub(crate) struct Worker {
     pub task: String,
     /// Whether it may change that task's vault, and not only read it.
     pub is_own: bool,
+    /// If so, the task's snapshots. Nobody else changes them, so they are listed only as it starts.
+    pub snapshots: Vec<Saved>,
+    /// Whether its engine has a system to delete when it is dismissed.
+    pub(super) leaves_a_system: bool,
     /// Where it finds its vault, and its workspace.
     pub vault: PathBuf,
     pub tree: PathBuf,
@@ -140,6 +144,8 @@ impl Worker {
             id: String::new(),
             task: String::new(),
             is_own: false,
+            snapshots: Vec::new(),
+            leaves_a_system: false,
             vault: PathBuf::new(),
             tree: PathBuf::new(),
             copied: Arc::default(),
@@ -217,6 +223,14 @@ impl Worker {
         self.reader.read_exact(&mut bytes).await?;
         staybox_vault::decode(&bytes)
     }
+}
+
+/// The [`Worker::snapshots`] for an order whose worker has got its name.
+pub(super) async fn list_for(
+    engine: &dyn Snapshots,
+    order: &WorkerOrder<'_>,
+) -> Result<Vec<Saved>> {
+    if order.is_own() { engine.list_snapshots(order.task).await } else { Ok(Vec::new()) }
 }
 
 /// Asks the guest, if it runs, for the bytes in its workspace.

@@ -76,7 +76,7 @@ pub(super) async fn at_one_instant(
 /// Saves it, and trusts the caller to know that nothing writes to it.
 pub(super) async fn as_it_is(vault: &mut Vault, subject: Subject<'_>) -> Result<SnapshotRecord> {
     let context = &vault.context.clone();
-    let (now, earlier) = tokio::try_join!(context.engine.now(), vault::list(context))?;
+    let (now, earlier) = (context.engine.now().await?, vault.snapshots());
     // Their order must not depend on a clock that can be set back.
     let after = earlier
         .iter()
@@ -92,10 +92,7 @@ pub(super) async fn as_it_is(vault: &mut Vault, subject: Subject<'_>) -> Result<
         record.workspace_bytes =
             Some(reporting(context, progress, worker.run("save the workspace", job)).await?);
     }
-    let (progress, container) =
-        (vault.progress("saving the system"), subject.container.map(|it| &it.container));
-    let adding = ability(context)?.add_snapshot(&record, container, &mut vault.worker);
-    reporting(context, progress, adding).await.and(Ok(record))
+    vault.add(&record, subject.container.map(|it| &it.container)).await.and(Ok(record))
 }
 
 /// Whether a container that was seen stopped has not run since.

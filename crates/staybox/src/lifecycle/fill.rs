@@ -6,7 +6,7 @@
 
 use super::stop;
 use super::target::Target;
-use super::vault::{self, Vault, ability, own_workspace};
+use super::vault::{Vault, own_workspace};
 use crate::base::error::{ErrorKind, Result};
 use crate::engine::{Tree, WorkerOrder};
 use crate::model::container::{Container, Phase};
@@ -34,7 +34,7 @@ pub(super) async fn before_start(target: &Target<'_>, it: &Instance) -> Result<b
         return Ok(false);
     }
     if let Some(undo) = origin.undo {
-        ability(target.context)?.set_draft(&origin.task, undo, false).await?;
+        vault.set_draft(undo, false).await?;
     }
     let mut filled = Ok(());
     if origin.workspace {
@@ -50,7 +50,7 @@ pub(super) async fn before_start(target: &Target<'_>, it: &Instance) -> Result<b
 /// Removes a container that was seen before it had run, and leaves the task as it was without it.
 /// Returns `false` if it has been used since.
 pub(super) async fn remove_unstarted(target: &Target<'_>, it: &Instance) -> Result<bool> {
-    let (context, engine) = (target.context, &*target.context.engine);
+    let engine = &*target.context.engine;
     let Some(origin) = pending(it).filter(|_| !target.is_ephemeral()) else {
         return stop::remove(engine, &it.container, false).await;
     };
@@ -63,15 +63,15 @@ pub(super) async fn remove_unstarted(target: &Target<'_>, it: &Instance) -> Resu
     if is_used(&now) {
         return Ok(false);
     }
-    if let Some(undo) = origin.undo {
-        let all = vault::list(context).await?;
-        // It was published before anything was copied.
-        if let Some(saved) = all.iter().find(|it| it.record.id == undo && !it.is_draft) {
-            if origin.workspace && saved.record.workspace_bytes.is_some() {
-                vault.restore_workspace(undo).await?;
-            }
-            ability(context)?.set_draft(&origin.task, undo, true).await?;
+    // It was published before anything was copied.
+    if let Some(undo) = origin.undo
+        && let Some(saved) =
+            vault.snapshots().iter().find(|it| it.record.id == undo && !it.is_draft)
+    {
+        if origin.workspace && saved.record.workspace_bytes.is_some() {
+            vault.restore_workspace(undo).await?;
         }
+        vault.set_draft(undo, true).await?;
     }
     stop::remove(engine, &now, false).await
 }

@@ -50,7 +50,17 @@ pub(crate) enum Intent {
 
 pub(crate) async fn open(context: &Context, intent: Intent) -> Result<Opened> {
     context.settings.check_usable()?;
-    let mut opened = reach(context, intent).await?;
+    let target = match context.settings.persistent {
+        true => Target::persistent(context),
+        false => Target::ephemeral(context),
+    };
+    open_target(target, intent).await
+}
+
+/// The same, for a target that may hold its lock and its vault already.
+pub(super) async fn open_target(target: Target<'_>, intent: Intent) -> Result<Opened> {
+    let context = target.context;
+    let mut opened = reach(target, intent).await?;
     let Opened { container, connection, spec, host_user, .. } = &opened;
     let directory = context.state.task(&container.name);
     let prepare = async {
@@ -68,11 +78,8 @@ pub(crate) async fn open(context: &Context, intent: Intent) -> Result<Opened> {
     Ok(opened)
 }
 
-async fn reach(context: &Context, intent: Intent) -> Result<Opened> {
-    let target = match context.settings.persistent {
-        true => Target::persistent(context),
-        false => Target::ephemeral(context),
-    };
+async fn reach(target: Target<'_>, intent: Intent) -> Result<Opened> {
+    let context = target.context;
     let reconnecting = match &intent {
         Intent::Reconnect(previous) => Some(previous.clone()),
         _ => None,
@@ -87,7 +94,7 @@ async fn reach(context: &Context, intent: Intent) -> Result<Opened> {
         },
     };
     if matches!(intent, Intent::Reset(_) | Intent::Update { .. } | Intent::Replace(_)) {
-        target.hold(target.directory.lock().await);
+        target.lock().await;
     } else if let Some(opened) = link_or_lock(&target, reconciler).await {
         if let Some(previous) = &reconnecting {
             Box::pin(announce::if_replaced(context, previous, &opened.container)).await;

@@ -6,32 +6,30 @@ use super::complete::{Reading, complete};
 use super::context::Context;
 use super::open::{self, Intent};
 use super::replace::{Cause, Replacement};
-use super::{job_ids, reconcile, remember, settle, trial, vault};
+use super::settle::{self, Settled};
+use super::target::Target;
+use super::vault::{self, Vault};
+use super::{job_ids, reconcile, remember, trial};
 use crate::base::error::Result;
 use crate::model::instance::Instance;
 use crate::model::recipe::Recipe;
-use crate::model::snapshot::SnapshotRecord;
+use crate::model::snapshot::{Origin, SnapshotRecord};
 use crate::model::spec::Field;
 use crate::rules::recipe;
 use crate::rules::snapshots::choose;
 
 pub(crate) async fn restore(context: &Context, name: &str, force: bool) -> Result<()> {
     vault::ability(context)?;
+    context.settings.check_usable()?;
     // Which one is `before-restore` depends on how a restore that was cut short ends.
-    let old = settle::look(context).await?.container;
-    let record = choose(&vault::list(context).await?, Some(name))?.record.clone();
-    let recipe = recipe_from(context, old.as_ref(), &record).await?;
-    let origin = record.origin(recipe.spec.workspace_mount().is_none());
-    let (has_workspace, has_system) = (origin.workspace, origin.system);
-    let plan = Replacement::from_snapshot(
-        context,
-        old.as_ref(),
-        recipe,
-        Cause::Restore { force },
-        origin,
-    )?;
+    let (settled, target) = (settle::look(context).await?, Target::persistent(context));
+    let (plan, Origin { system: has_system, workspace: has_workspace, .. }) =
+        match prepare(&target, &settled, name, force).await {
+            Ok(prepared) => prepared,
+            Err(error) => return target.release(Err(error)).await,
+        };
     job_ids::collect(context).await;
-    open::open(context, Intent::Replace(plan.into())).await?.connection.close().await;
+    open::open_target(target, Intent::Replace(plan.into())).await?.connection.close().await;
     if !has_system {
         context.notifier.warn(format!(
             "the snapshot has no system, so all files outside {WORKSPACE} are the image's again"
@@ -41,6 +39,32 @@ pub(crate) async fn restore(context: &Context, name: &str, force: bool) -> Resul
         context.notifier.warn(format!("{WORKSPACE} is left as it is, as it is or was a mount"));
     }
     Ok(())
+}
+
+async fn prepare(
+    target: &Target<'_>,
+    settled: &Settled,
+    name: &str,
+    force: bool,
+) -> Result<(Replacement, Origin)> {
+    let (context, old) = (target.context, settled.container.as_ref());
+    let record = if old.is_some() {
+        // The vault lists the snapshots anyway, and so none can go between the choice and its use.
+        target.lock().await;
+        let mut slot = target.vault.lock().await;
+        let vault = slot.insert(Vault::hold(context, settled.has_workspace).await?);
+        choose(vault.snapshots(), Some(name))?.record.clone()
+    } else {
+        choose(&vault::list(context).await?, Some(name))?.record.clone()
+    };
+    let recipe = recipe_from(context, old, &record).await?;
+    let has_workspace = recipe.spec.workspace_mount().is_none();
+    if has_workspace != settled.has_workspace {
+        // The project's file has changed that, so another worker is needed.
+        target.release(Ok(())).await?;
+    }
+    let (cause, origin) = (Cause::Restore { force }, record.origin(has_workspace));
+    Ok((Replacement::from_snapshot(context, old, recipe, cause, origin.clone())?, origin))
 }
 
 /// The task's recipe, but for the image, which is the one beneath the snapshot's system.

@@ -37,20 +37,20 @@ const NOT_THE_SYSTEMS: [&str; 10] = [
 ];
 
 pub(crate) async fn save(context: &Context, name: Option<&str>) -> Result<Snapshot> {
-    let snapshots = ability(context)?;
+    ability(context)?;
     name.map_or(Ok(()), rules::check_name)?;
     let settled = settle(context).await?;
     let mut vault = Vault::hold(context, settled.has_workspace).await?;
     let saved = async {
-        let name = rules::new_name(&vault::list(context).await?, name)?;
+        let name = rules::new_name(vault.snapshots(), name)?;
         let subject = Subject {
             name: &name,
             container: settled.container.as_ref(),
             workspace: settled.has_workspace,
         };
         let record = capture::at_one_instant(&mut vault, subject).await?;
-        snapshots.set_draft(&vault.worker.task, record.id, false).await?;
-        Ok(public(rules::choose(&vault::list(context).await?, Some(&name))?, record.created))
+        vault.set_draft(record.id, false).await?;
+        Ok(public(rules::choose(vault.snapshots(), Some(&name))?, record.created))
     };
     let saved = saved.await;
     vault.release(saved).await.inspect(|_| warn_of_gaps(context, &settled, "the snapshot"))
@@ -86,9 +86,9 @@ pub(crate) async fn list(context: &Context) -> Result<Vec<Snapshot>> {
 pub(crate) async fn remove(context: &Context, name: &str) -> Result<Snapshot> {
     let (all, now) = tokio::try_join!(vault::list(context), context.engine.now())?;
     let removed = public(rules::choose(&all, Some(name))?, now);
-    let vault = Vault::hold(context, false).await?;
+    let mut vault = Vault::hold(context, false).await?;
     let outcome = async {
-        let (all, current) = tokio::try_join!(vault::list(context), find::current(context))?;
+        let (all, current) = (vault.snapshots(), find::current(context).await?);
         let unfinished = current.as_ref().and_then(super::fill::pending);
         let doomed: Vec<_> =
             all.iter().filter(|it| it.record.name == name).map(|it| it.record.id).collect();
@@ -101,10 +101,7 @@ pub(crate) async fn remove(context: &Context, name: &str) -> Result<Snapshot> {
             )
             .with_hint("`staybox up` finishes that"));
         }
-        for id in doomed {
-            ability(context)?.remove_snapshot(&vault.worker.task, id).await?;
-        }
-        Ok(removed)
+        vault.remove(&doomed).await.and(Ok(removed))
     };
     let outcome = outcome.await;
     vault.release(outcome).await

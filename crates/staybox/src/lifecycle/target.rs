@@ -53,6 +53,13 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Takes the task's lock, unless it has it.
+    pub async fn lock(&self) {
+        if self.lock.lock().unwrap_or_else(PoisonError::into_inner).is_none() {
+            self.hold(self.directory.lock().await);
+        }
+    }
+
     /// Holds this lock, or none, from now on.
     pub fn hold(&self, lock: Option<TaskLock>) {
         *self.lock.lock().unwrap_or_else(PoisonError::into_inner) = lock;

@@ -59,7 +59,7 @@ async fn attempt(context: &Context, order: Order<'_>) -> Result<bool> {
     // The real one will give the same warnings.
     let quiet = Context { notifier: Notifier::new(drop), ..context.clone() };
     let target = Target::ephemeral(&quiet);
-    target.hold(target.directory.lock().await);
+    target.lock().await;
     let outcome = start_and_ask(&target, order).await;
     let clean_up = async {
         if let Some(container) = context.engine.find(&target.name).await? {

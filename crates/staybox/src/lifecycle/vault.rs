@@ -15,9 +15,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notice;
 use crate::base::wait::Backoff;
 use crate::engine::{COPY_LIMIT, Snapshots, Tree, Worker, WorkerOrder};
-use crate::model::container::Workspace;
+use crate::model::container::{Container, Workspace};
 use crate::model::labels::Record;
-use crate::model::snapshot::Saved;
+use crate::model::snapshot::{Saved, SnapshotRecord};
 use crate::rules::snapshots::unneeded;
 
 /// How often long work is reported.
@@ -85,6 +85,44 @@ impl Vault {
         Ok(worker.map(|worker| Self { context: context.clone(), worker }))
     }
 
+    /// The task's snapshots, with the drafts.
+    pub fn snapshots(&self) -> &[Saved] {
+        &self.worker.snapshots
+    }
+
+    /// Adds a draft, with this container's system if there is one.
+    pub async fn add(&mut self, record: &SnapshotRecord, system: Option<&Container>) -> Result<()> {
+        // One that fails may still leave something to remove.
+        self.worker.snapshots.push(Saved {
+            record: record.clone(),
+            is_draft: true,
+            system_bytes: 0,
+        });
+        let progress = self.progress("saving the system");
+        let adding = ability(&self.context)?.add_snapshot(record, system, &mut self.worker);
+        let system_bytes = reporting(&self.context, progress, adding).await?;
+        self.note(record.id, |it| it.system_bytes = system_bytes);
+        Ok(())
+    }
+
+    pub async fn set_draft(&mut self, id: u64, is_draft: bool) -> Result<()> {
+        ability(&self.context)?.set_draft(&self.worker.task, id, is_draft).await?;
+        self.note(id, |it| it.is_draft = is_draft);
+        Ok(())
+    }
+
+    pub async fn remove(&mut self, ids: &[u64]) -> Result<()> {
+        for &id in ids {
+            ability(&self.context)?.remove_snapshot(id, &mut self.worker).await?;
+            self.worker.snapshots.retain(|it| it.record.id != id);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, id: u64, change: impl FnMut(&mut Saved)) {
+        self.worker.snapshots.iter_mut().filter(|it| it.record.id == id).for_each(change);
+    }
+
     /// Makes the worker's workspace equal to a snapshot's.
     pub async fn restore_workspace(&mut self, id: u64) -> Result<()> {
         let (vault, tree) = (self.worker.vault.clone(), self.worker.tree.clone());
@@ -130,18 +168,15 @@ impl Vault {
 
     /// Returns whether no snapshot is left.
     async fn tidy(&mut self) -> Result<bool> {
-        let (context, task) = (&self.context, &self.worker.task);
-        let (all, current) = tokio::try_join!(list(context), find::current(context))?;
-        let unstarted = current.as_ref().filter(|it| !it.has_run());
-        let unneeded = unneeded(&all, unstarted.and_then(|it| it.origin()));
-        for it in &unneeded {
-            ability(context)?.remove_snapshot(task, it.record.id).await?;
+        let current = find::current(&self.context).await?;
+        let unfinished = current.as_ref().filter(|it| !it.has_run()).and_then(|it| it.origin());
+        let unneeded = unneeded(self.snapshots(), unfinished);
+        self.remove(&Vec::from_iter(unneeded.iter().map(|it| it.record.id))).await?;
+        // The whole vault would go, and a worker that was killed unnoticed may have a successor.
+        if self.snapshots().is_empty() {
+            return Ok(list(&self.context).await?.is_empty());
         }
-        let mut ids: Vec<_> = all.iter().map(|it| it.record.id).collect();
-        ids.retain(|id| unneeded.iter().all(|it| it.record.id != *id));
-        if ids.is_empty() {
-            return Ok(true);
-        }
+        let ids = self.snapshots().iter().map(|it| it.record.id).collect();
         let job = Job::Keep { vault: self.worker.vault.clone(), ids };
         self.worker.run("delete what no snapshot needs", job).await.and(Ok(false))
     }

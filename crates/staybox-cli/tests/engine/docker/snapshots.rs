@@ -144,3 +144,21 @@ fn an_images_own_volume_is_not_lost_unasked() {
     assert!(fx.staybox(["update", "--network=none"]).refuses().contains("/data would be lost"));
     assert_eq!(fx.sh("cat /data/file"), "kept");
 }
+
+#[test]
+fn a_round_lists_the_images_only_as_a_worker_starts_or_ends() {
+    let (fx, proxy) =
+        (Purged::new(Fixture::new().with("image", image::BUSYBOX)), Proxy::watching());
+    let lists = |args: &[&str]| {
+        fx.staybox(args).env("STAYBOX_ENGINE", proxy.url()).succeeds();
+        let is_a_list = |it: &&String| it.contains("/images/json") && it.contains("snapshot");
+        proxy.take_calls().iter().filter(is_a_list).count()
+    };
+    let round = |name: &str, sudo: &str| {
+        fx.sh(&format!("echo {name} > /etc/package"));
+        [&["snapshot", "save", name][..], &["snapshot", "restore", name], &["update", sudo]]
+            .map(lists)
+    };
+    round("one", "--sudo=on");
+    assert_eq!(round("two", "--sudo=off"), [1, 2, 1]);
+}

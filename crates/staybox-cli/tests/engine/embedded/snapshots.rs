@@ -89,3 +89,22 @@ fn a_kill_at_any_moment_leaves_the_old_state_or_the_new() {
     fx.staybox(["reap"]).succeeds();
     assert_no_snapshot_is_left(&fx);
 }
+
+#[test]
+fn a_saved_layer_goes_with_the_last_snapshot_or_container_that_has_it() {
+    let fx = Purged::new(alone_with_an_image());
+    let layers_after = |args: &[&str]| {
+        fx.staybox(args).succeeds();
+        fx.store().entries("sandboxes-1/layers").len()
+    };
+    for (name, layers) in [("one", 1), ("two", 2)] {
+        fx.sh(&format!("echo {name} > /package"));
+        assert_eq!(layers_after(&["snapshot", "save", name]), layers);
+    }
+    assert_eq!(layers_after(&["snapshot", "rm", "two"]), 1);
+
+    assert_eq!(layers_after(&["update", "--sudo"]), 2);
+    assert_eq!(layers_after(&["reset"]), 1);
+    assert_eq!(fx.staybox(["snapshot", "restore", "one"]).outcome().code, 0);
+    assert_eq!(fx.sh("cat /package"), "one");
+}

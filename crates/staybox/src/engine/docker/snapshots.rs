@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hyper::StatusCode;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use staybox_protocol::layout::{HOST_MOUNT, WORKSPACE};
@@ -17,7 +18,7 @@ use super::{Docker, gvisor, label_filter};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::snapshots::{measure_in, no_such_snapshot, with_space_hint};
 use crate::engine::{Building, COPY_LIMIT, Snapshots, Worker, WorkerOrder};
-use crate::model::container::{Container, Labels};
+use crate::model::container::Container;
 use crate::model::identity::Identity;
 use crate::model::snapshot::{Change, Origin, Saved, SnapshotRecord};
 
@@ -88,6 +89,21 @@ struct Listed {
 }
 
 impl Listed {
+    fn read(image: &Value, labels: &Value) -> Option<Self> {
+        let stored = read_label(labels)?;
+        let has = |stage: &Stage| {
+            let (repository, tag) = tag(&stored.record, *stage);
+            strings(&image["RepoTags"]).any(|it| it == format!("{repository}:{tag}"))
+        };
+        let stages: Vec<_> = STAGES.iter().map(|it| it.0).filter(has).collect();
+        let (id, bytes) = (image["Id"].as_str()?.to_owned(), image["Size"].as_u64().unwrap_or(0));
+        (!stages.is_empty()).then_some(Self { image: id, stored, bytes, stages })
+    }
+
+    fn system_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(self.stored.parent_bytes)
+    }
+
     fn stage(&self) -> Stage {
         self.stages.iter().copied().max().unwrap_or(Stage::Spent)
     }
@@ -104,8 +120,11 @@ impl Listed {
 }
 
 fn tag(record: &SnapshotRecord, stage: Stage) -> (String, String) {
-    let task = record.identity.container_name();
-    (format!("{REPOSITORY}/{task}"), format!("{:012x}-{}", record.id, STAGES[stage as usize].1))
+    tag_of(&record.identity.container_name(), record.id, stage)
+}
+
+fn tag_of(task: &str, id: u64, stage: Stage) -> (String, String) {
+    (format!("{REPOSITORY}/{task}"), format!("{id:012x}-{}", STAGES[stage as usize].1))
 }
 
 fn read_label(labels: &Value) -> Option<Stored> {
@@ -124,17 +143,7 @@ impl Docker {
     async fn snapshot_images(&self, label: (&str, &str)) -> Result<Vec<Listed>> {
         let request = Request::get("/images/json").query("filters", &label_filter(&[label]));
         let found: Option<Vec<Value>> = self.client.call(request).await?.json("list snapshots")?;
-        let read = |image: Value| {
-            let stored = read_label(&image["Labels"])?;
-            let has = |stage: &Stage| {
-                let (repository, tag) = tag(&stored.record, *stage);
-                strings(&image["RepoTags"]).any(|it| it == format!("{repository}:{tag}"))
-            };
-            let stages: Vec<_> = STAGES.iter().map(|it| it.0).filter(has).collect();
-            let (id, bytes) =
-                (image["Id"].as_str()?.to_owned(), image["Size"].as_u64().unwrap_or(0));
-            (!stages.is_empty()).then_some(Listed { image: id, stored, bytes, stages })
-        };
+        let read = |image: Value| Listed::read(&image, &image["Labels"]);
         let mut all: Vec<_> = found.into_iter().flatten().filter_map(read).collect();
         // Podman lists an image once for each of its tags.
         all.sort_by_key(|it| std::cmp::Reverse((it.stored.record.created, it.stored.record.id)));
@@ -142,10 +151,22 @@ impl Docker {
         Ok(all)
     }
 
+    /// By its tag, which unlike a list takes no longer for the other images.
+    async fn find_snapshot(&self, task: &str, id: u64) -> Result<Option<Listed>> {
+        for stage in [Stage::Draft, Stage::Saved] {
+            let (repository, tag) = tag_of(task, id, stage);
+            let request = Request::get(format!("/images/{repository}:{tag}/json"));
+            let reply = self.client.call(request).await?;
+            if reply.status != StatusCode::NOT_FOUND {
+                let image: Value = reply.json("inspect a snapshot")?;
+                return Ok(Listed::read(&image, &image["Config"]["Labels"]));
+            }
+        }
+        Ok(None)
+    }
+
     async fn snapshot_image(&self, task: &str, id: u64) -> Result<Listed> {
-        let mut all = self.snapshot_images((TASK, task)).await?.into_iter();
-        all.find(|it| it.stored.record.id == id && it.stage() != Stage::Spent)
-            .ok_or_else(no_such_snapshot)
+        self.find_snapshot(task, id).await?.ok_or_else(no_such_snapshot)
     }
 
     /// The image for a container of this origin, and what the container is to take from it.
@@ -200,8 +221,25 @@ impl Docker {
         Ok(is_gone)
     }
 
-    pub(super) async fn delete_spent(&self) -> Result<()> {
+    async fn delete_spent(&self) -> Result<()> {
         self.retire(|_| false).await
+    }
+
+    /// Deletes the spent systems that only this container needed, now that it has been removed.
+    pub(super) async fn release_system(&self, removed: &Container) -> Result<()> {
+        match &removed.image_id {
+            _ if !removed.labels.contains_key(MARKER.0) => Ok(()),
+            Some(image) if self.is_beneath_a_container(image).await => Ok(()),
+            _ => self.delete_spent().await,
+        }
+    }
+
+    /// If so it cannot be deleted, and no list of images is needed to find that out.
+    async fn is_beneath_a_container(&self, image: &str) -> bool {
+        let filters = json!({ "ancestor": [image] }).to_string();
+        let request = Request::get("/containers/json").query("all", "1").query("filters", &filters);
+        let found = self.client.call(request).await.and_then(|it| it.json("list containers"));
+        found.is_ok_and(|found: Vec<IgnoredAny>| !found.is_empty())
     }
 
     async fn account(&self, path: String) -> Result<Value> {
@@ -287,18 +325,13 @@ fn base_of(container: &Value, image: &Value) -> (Base, Vec<String>) {
     (base, proxies)
 }
 
-/// Whether a container with these labels may be all that keeps a spent system.
-pub(super) fn may_keep_a_system(labels: &Labels) -> bool {
-    labels.contains_key(MARKER.0)
-}
-
 #[async_trait]
 impl Snapshots for Docker {
     async fn list_snapshots(&self, task: &str) -> Result<Vec<Saved>> {
         let all = self.snapshot_images((TASK, task)).await?.into_iter();
         let saved = |it: Listed| Saved {
             is_draft: it.stage() == Stage::Draft,
-            system_bytes: it.bytes.saturating_sub(it.stored.parent_bytes),
+            system_bytes: it.system_bytes(),
             record: it.stored.record,
         };
         Ok(all.filter(|it| it.stage() != Stage::Spent).map(saved).collect())
@@ -309,12 +342,14 @@ impl Snapshots for Docker {
     }
 
     async fn dismiss(&self, worker: Worker, is_empty: bool) -> Result<()> {
-        let task = worker.task.clone();
-        self.end_worker(worker).await?;
-        match is_empty {
-            true => self.remove_vault(&task).await,
-            false => Ok(()),
+        let (task, leaves_a_system) = (worker.task.clone(), worker.leaves_a_system);
+        let delete = async { if leaves_a_system { self.delete_spent().await } else { Ok(()) } };
+        let (ended, deleted) = tokio::join!(self.end_worker(worker), delete);
+        ended?;
+        if is_empty {
+            self.remove_vault(&task).await?;
         }
+        deleted
     }
 
     async fn check_saveable(&self, container: &Container) -> Result<()> {
@@ -331,12 +366,13 @@ impl Snapshots for Docker {
         record: &SnapshotRecord,
         container: Option<&Container>,
         worker: &mut Worker,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         // With no system to save, the worker's own empty one carries the labels.
         let commit = self.commit(record, container.map_or(&worker.id, |it| &it.id));
         timeout(COPY_LIMIT, commit)
             .await
-            .map_err(|_| Error::new(ErrorKind::TimedOut, "the commit has taken an hour"))?
+            .map_err(|_| Error::new(ErrorKind::TimedOut, "the commit has taken an hour"))??;
+        Ok(self.snapshot_image(&worker.task, record.id).await?.system_bytes())
     }
 
     async fn set_draft(&self, task: &str, id: u64, is_draft: bool) -> Result<()> {
@@ -344,8 +380,14 @@ impl Snapshots for Docker {
         self.set_stage(&self.snapshot_image(task, id).await?, stage).await
     }
 
-    async fn remove_snapshot(&self, task: &str, id: u64) -> Result<()> {
-        self.retire(|it| it.id == id && it.identity.container_name() == task).await
+    async fn remove_snapshot(&self, id: u64, worker: &mut Worker) -> Result<()> {
+        let Some(it) = self.find_snapshot(&worker.task, id).await? else { return Ok(()) };
+        if self.set_stage(&it, Stage::Spent).await.is_err() {
+            // A full disk may have no room for a tag.
+            return self.retire(|record| *record == it.stored.record).await;
+        }
+        worker.leaves_a_system |= !self.is_beneath_a_container(&it.image).await;
+        Ok(())
     }
 
     async fn purge_snapshots(&self, task: &str) -> Result<()> {

@@ -15,7 +15,7 @@ use super::{Docker, act, exec};
 use crate::base::error::{Error, Result};
 use crate::base::guest_binary;
 use crate::base::wait::{Backoff, DEADLINE};
-use crate::engine::snapshots::{in_use, no_such_snapshot, with_space_hint};
+use crate::engine::snapshots::{in_use, list_for, no_such_snapshot, with_space_hint};
 use crate::engine::{Building, Engine, Removal, Tree, Worker, WorkerOrder};
 use crate::model::container::{Container, Phase};
 use crate::model::identity::Identity;
@@ -68,7 +68,9 @@ impl Docker {
             let reply = self.client.call(act(&container, "start")).await?;
             Ok::<_, Error>(if reply.is_ok() { Ok(pipe) } else { Err(reply) })
         };
-        let mut worker = match start.await? {
+        // The name is the lock. A list takes longer with each image, so it goes beside the start.
+        let (started, snapshots) = tokio::join!(start, list_for(self, order));
+        let mut worker = match started? {
             Ok(pipe) => Worker::new(pipe).serving(order, container.id, VAULT.into()),
             // It was slow, and was taken for abandoned.
             Err(_) if self.refresh(&container).await?.is_none_or(|it| it.is_going()) => {
@@ -79,7 +81,7 @@ impl Docker {
                 return Err(with_space_hint(refusal.error("start a worker")).after_cleanup(removed));
             }
         };
-        worker.tree = TREE.into();
+        (worker.tree, worker.snapshots) = (TREE.into(), snapshots?);
         Ok(Some(worker))
     }
 

@@ -143,6 +143,7 @@ impl Store {
             }
             let Some(record) = record else { return Ok(Removal::Gone) };
             self.drop_layers_of(&record);
+            record.system.into_iter().for_each(|system| self.release_saved_layers(system.layers));
             return Ok(Removal::Removed);
         }
         Ok(Removal::Refused)

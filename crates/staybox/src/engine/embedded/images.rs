@@ -64,8 +64,8 @@ impl Store {
     pub fn collect_layers(self: &Arc<Self>) -> Result<()> {
         let in_use = || {
             let records = self.records().map_err(io::Error::other)?;
-            let saved = self.systems().map_err(io::Error::other)?.into_iter();
-            let saved = saved.flat_map(|system| system.image.layers);
+            let saved = self.saved_systems().and_then(Iterator::collect::<Result<Vec<_>>>);
+            let saved = saved.map_err(io::Error::other)?.into_iter().flat_map(|it| it.image.layers);
             Ok(records.into_iter().flat_map(|record| record.layers).chain(saved).collect())
         };
         let collected = self.images().collect(in_use);

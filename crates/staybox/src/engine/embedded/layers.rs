@@ -62,37 +62,64 @@ impl Store {
         names.iter().all(|name| self.layer_files(name).exists())
     }
 
-    /// The systems of all containers and snapshots.
-    pub fn systems(&self) -> Result<Vec<System>> {
-        let mut all: Vec<_> = self.records()?.into_iter().filter_map(|it| it.system).collect();
-        for task in self.entries("snapshots")? {
-            all.extend(self.snapshots(&task)?.into_iter().filter_map(|it| it.system));
-        }
-        Ok(all)
+    /// The systems of all snapshots, each read only when it is asked for.
+    pub fn saved_systems(&self) -> Result<impl Iterator<Item = Result<System>>> {
+        let tasks = self.entries("snapshots")?;
+        let tasks: Result<Vec<_>> = tasks.iter().map(|it| self.snapshots::<Stored>(it)).collect();
+        Ok(tasks?.into_iter().flatten().filter_map(|it| it.map(|it| it.system).transpose()))
     }
 
     /// Deletes the saved layers that no container and no snapshot has.
     pub fn collect_saved_layers(self: &Arc<Self>) -> Result<()> {
-        let present = self.entries("layers")?;
-        if present.is_empty() {
+        self.collect_among(self.entries("layers")?)
+    }
+
+    /// The same, for just those that something had until now.
+    pub fn release_saved_layers(self: &Arc<Self>, names: Vec<String>) {
+        if let Err(error) = self.collect_among(names) {
+            tracing::info!("left to the reaper: {}", error.with_cause());
+        }
+    }
+
+    fn collect_among(self: &Arc<Self>, names: Vec<String>) -> Result<()> {
+        let mut unused: HashSet<_> =
+            names.into_iter().filter(|name| self.layer(name).exists()).collect();
+        if unused.is_empty() {
             return Ok(());
         }
         let lock = self.lock()?;
-        let kept: HashSet<_> = self.systems()?.into_iter().flat_map(|it| it.layers).collect();
-        let unused = present.iter().filter(|name| !kept.contains(*name));
-        let discard =
-            |name| Scratch::discard(&self.part("scratch"), &self.part("layers").join(name)).ok();
-        let doomed: Vec<_> = unused.filter_map(discard).collect();
+        let of_containers = self.records()?.into_iter().filter_map(|it| it.system).map(Ok);
+        for system in of_containers.chain(self.saved_systems()?) {
+            system?.layers.iter().for_each(|name| _ = unused.remove(name));
+            // As a rule a container has them all, and no snapshot need be read.
+            if unused.is_empty() {
+                break;
+            }
+        }
+        let doomed = self.discard_layers(unused);
         drop(lock);
-        doomed.iter().try_for_each(|path| self.namespace().remove(path).at("delete", path))
+        self.delete_layers(&doomed)
+    }
+
+    fn discard_layers(&self, names: impl IntoIterator<Item = String>) -> Vec<PathBuf> {
+        let discard = |name: String| Scratch::discard(&self.part("scratch"), &self.layer(&name));
+        names.into_iter().flat_map(discard).collect()
+    }
+
+    fn delete_layers(self: &Arc<Self>, discarded: &[PathBuf]) -> Result<()> {
+        discarded.iter().try_for_each(|path| self.namespace().remove(path).at("delete", path))
+    }
+
+    fn layer(&self, name: &str) -> PathBuf {
+        self.part("layers").join(name)
     }
 
     fn layer_files(&self, name: &str) -> PathBuf {
-        self.part("layers").join(name).join("fs")
+        self.layer(name).join("fs")
     }
 
     fn size_file(&self, name: &str) -> PathBuf {
-        self.part("layers").join(name).join("bytes")
+        self.layer(name).join("bytes")
     }
 
     fn saved_directory(&self, id: &str) -> PathBuf {
@@ -119,7 +146,10 @@ impl Store {
         Ok((system, index))
     }
 
-    fn end_save(&self, id: &str, head: &Head) -> Result<()> {
+    fn end_save(self: &Arc<Self>, id: &str, head: &Head) -> Result<()> {
+        // It was empty, or has been merged. Only the draft has ever had it.
+        let unused = Some(head.index.clone()).filter(|new| !head.layers.contains(new));
+        self.delete_layers(&self.discard_layers(unused))?;
         let saved = self.saved_directory(id);
         write_json(&saved.join("head.json"), head)?;
         let files = fs::read_dir(&saved).at("list", &saved)?.flatten();

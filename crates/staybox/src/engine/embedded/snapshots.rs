@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use staybox_image::Scratch;
 use staybox_vault::{Job, LayerJob};
@@ -25,7 +26,7 @@ use super::store::{Store, if_present, make_private, read_json, write_json};
 use super::{Embedded, pipe};
 use crate::base::error::Result;
 use crate::base::wait::{Backoff, DEADLINE};
-use crate::engine::snapshots::{in_use, no_such_snapshot};
+use crate::engine::snapshots::{in_use, list_for, no_such_snapshot};
 use crate::engine::{Snapshots, Tree, Worker, WorkerOrder};
 use crate::model::container::Container;
 use crate::model::identity::Identity;
@@ -40,6 +41,15 @@ pub(super) struct Stored {
     pub system_bytes: u64,
 }
 
+/// A [`Stored`] without its system, which is most of it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Summary {
+    record: SnapshotRecord,
+    is_draft: bool,
+    system_bytes: u64,
+}
+
 impl Store {
     fn record_file(&self, task: &str, id: u64) -> PathBuf {
         self.part("snapshots").join(task).join(format!("records/{id:012x}.json"))
@@ -49,10 +59,24 @@ impl Store {
         read_json(&self.record_file(task, id))?.ok_or_else(no_such_snapshot)
     }
 
-    pub fn snapshots(&self, task: &str) -> Result<Vec<Stored>> {
+    /// Each record is read only when it is asked for.
+    pub fn snapshots<T: DeserializeOwned>(
+        &self,
+        task: &str,
+    ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
         let part = format!("snapshots/{task}/records");
-        let names = self.entries(&part)?.into_iter().filter(|name| name.ends_with(".json"));
-        names.filter_map(|name| read_json(&self.part(&part).join(name)).transpose()).collect()
+        let (names, directory) = (self.entries(&part)?.into_iter(), self.part(&part));
+        let names = names.filter(|name| name.ends_with(".json"));
+        Ok(names.filter_map(move |name| read_json(&directory.join(name)).transpose()))
+    }
+
+    fn remove_snapshot(self: &Arc<Self>, task: &str, id: u64) -> Result<()> {
+        let path = self.record_file(task, id);
+        let system = read_json::<Stored>(&path)?.and_then(|it| it.system);
+        let _ = fs::remove_file(path.with_extension("new"));
+        if_present(fs::remove_file(&path)).at("delete", &path)?;
+        system.into_iter().for_each(|system| self.release_saved_layers(system.layers));
+        Ok(())
     }
 
     pub fn write_snapshot(&self, stored: &Stored) -> Result<()> {
@@ -110,13 +134,9 @@ impl Embedded {
 impl Snapshots for Embedded {
     async fn list_snapshots(&self, task: &str) -> Result<Vec<Saved>> {
         let task = task.to_owned();
-        let all = self.work(move |store| store.snapshots(&task)).await?;
-        let saved = |Stored { record, is_draft, system_bytes, .. }| Saved {
-            record,
-            is_draft,
-            system_bytes,
-        };
-        Ok(all.into_iter().map(saved).collect())
+        let saved =
+            |Summary { record, is_draft, system_bytes }| Saved { record, is_draft, system_bytes };
+        self.work(move |store| store.snapshots(&task)?.map(|it| it.map(saved)).collect()).await
     }
 
     async fn start_worker(&self, order: &WorkerOrder<'_>) -> Result<Option<Worker>> {
@@ -130,6 +150,7 @@ impl Snapshots for Embedded {
         }
         let vault = store.part("snapshots").join(order.task).join("vault");
         let mut worker = worker.serving(order, order.name.to_owned(), vault);
+        worker.snapshots = list_for(self, order).await?;
         match order.tree {
             Tree::None => {}
             Tree::Of(container) => {
@@ -150,10 +171,8 @@ impl Snapshots for Embedded {
     async fn dismiss(&self, worker: Worker, is_empty: bool) -> Result<()> {
         let (name, task) = (worker.id.clone(), worker.task.clone());
         let tidy = self.work(move |store| {
-            match is_empty {
-                true => store.delete_snapshots(&task)?,
-                false if name == task => store.collect_saved_layers()?,
-                false => {}
+            if is_empty {
+                store.delete_snapshots(&task)?;
             }
             store.delete_worker_file(&name)
         });
@@ -165,12 +184,12 @@ impl Snapshots for Embedded {
         record: &SnapshotRecord,
         container: Option<&Container>,
         worker: &mut Worker,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let mut stored = Stored { record: record.clone(), is_draft: true, ..Stored::default() };
         if let Some(container) = container {
             stored = self.save_system(stored, container, worker).await?;
         }
-        self.work(move |store| store.write_snapshot(&stored)).await
+        self.work(move |store| store.write_snapshot(&stored).and(Ok(stored.system_bytes))).await
     }
 
     async fn set_draft(&self, task: &str, id: u64, is_draft: bool) -> Result<()> {
@@ -181,10 +200,9 @@ impl Snapshots for Embedded {
         .await
     }
 
-    async fn remove_snapshot(&self, task: &str, id: u64) -> Result<()> {
-        let path = self.store.record_file(task, id);
-        let _ = fs::remove_file(path.with_extension("new"));
-        if_present(fs::remove_file(&path)).at("delete", &path).map(drop)
+    async fn remove_snapshot(&self, id: u64, worker: &mut Worker) -> Result<()> {
+        let task = worker.task.clone();
+        self.work(move |store| store.remove_snapshot(&task, id)).await
     }
 
     async fn purge_snapshots(&self, task: &str) -> Result<()> {
@@ -211,7 +229,10 @@ impl Snapshots for Embedded {
             for name in store.entries("workers")? {
                 let Some(Some(file)) = store.lock_worker_file(&name)? else { continue };
                 let named = serde_json::from_reader(io::BufReader::new(&file)).ok();
-                let known = || Ok(store.snapshots(&name)?.pop().map(|it| it.record.identity));
+                let known = || {
+                    let any: Option<Summary> = store.snapshots(&name)?.next().transpose()?;
+                    Ok(any.map(|it| it.record.identity))
+                };
                 // Snapshots that cannot be read just now are not for deleting.
                 let Ok(identity): Result<Option<Identity>> =
                     named.map_or_else(known, |it| Ok(Some(it)))

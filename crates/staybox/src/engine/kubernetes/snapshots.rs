@@ -12,7 +12,7 @@ use kube::api::DeleteParams;
 
 use super::{Kubernetes, labels};
 use crate::base::error::Result;
-use crate::engine::snapshots::{measure_in, no_such_snapshot};
+use crate::engine::snapshots::{list_for, measure_in, no_such_snapshot};
 use crate::engine::{Snapshots, Worker, WorkerOrder};
 use crate::model::container::{Container, Labels};
 use crate::model::identity::Identity;
@@ -39,6 +39,11 @@ impl Kubernetes {
         let name = record_name(task, id, is_draft);
         self.cluster.delete::<ConfigMap>(&name, &DeleteParams::default()).await.map(drop)
     }
+
+    async fn remove_records(&self, task: &str, id: u64) -> Result<()> {
+        self.remove_record(task, id, true).await?;
+        self.remove_record(task, id, false).await
+    }
 }
 
 #[async_trait]
@@ -61,7 +66,9 @@ impl Snapshots for Kubernetes {
     }
 
     async fn start_worker(&self, order: &WorkerOrder<'_>) -> Result<Option<Worker>> {
-        self.run_worker(order).await
+        let Some(mut worker) = self.run_worker(order).await? else { return Ok(None) };
+        worker.snapshots = list_for(self, order).await?;
+        Ok(Some(worker))
     }
 
     async fn dismiss(&self, worker: Worker, is_empty: bool) -> Result<()> {
@@ -73,8 +80,8 @@ impl Snapshots for Kubernetes {
         record: &SnapshotRecord,
         _: Option<&Container>,
         _: &mut Worker,
-    ) -> Result<()> {
-        self.add_record(record, true).await
+    ) -> Result<u64> {
+        self.add_record(record, true).await.and(Ok(0))
     }
 
     async fn set_draft(&self, task: &str, id: u64, is_draft: bool) -> Result<()> {
@@ -84,15 +91,14 @@ impl Snapshots for Kubernetes {
         self.remove_record(task, id, !is_draft).await
     }
 
-    async fn remove_snapshot(&self, task: &str, id: u64) -> Result<()> {
-        self.remove_record(task, id, true).await?;
-        self.remove_record(task, id, false).await
+    async fn remove_snapshot(&self, id: u64, worker: &mut Worker) -> Result<()> {
+        self.remove_records(&worker.task, id).await
     }
 
     async fn purge_snapshots(&self, task: &str) -> Result<()> {
         self.clear_workers(task).await?;
         for it in self.list_snapshots(task).await? {
-            self.remove_snapshot(task, it.record.id).await?;
+            self.remove_records(task, it.record.id).await?;
         }
         self.remove_vault(task).await
     }

@@ -41,7 +41,9 @@ GROUPS = {
         embedded.embedded_peers,
         embedded.embedded_many,
         snapshots.snapshots_embedded,
+        snapshots.rounds_embedded,
         snapshots.snapshots_docker,
+        snapshots.rounds_docker,
         frameworks.frameworks,
         latency.kubernetes,
     )

@@ -41,7 +41,7 @@ def free_bytes() -> int:
 
 def snapshots_embedded() -> list[Row]:
     with embedded.engine():
-        return [*after_small_changes(), *forks(), many_rounds()]
+        return [*after_small_changes(), *forks()]
 
 
 def after_small_changes() -> list[Row]:
@@ -100,19 +100,33 @@ def forks() -> list[Row]:
     return [timing, Row(work, *sizes, "less than one system", used < PIECES * 1e6)]
 
 
-def many_rounds() -> Row:
+def rounds_embedded() -> list[Row]:
+    with embedded.engine():
+        return [many_rounds("embedded", embedded.ENGINE)]
+
+
+def rounds_docker() -> list[Row]:
+    try:
+        return [many_rounds("Docker", f"--engine={os.environ['STAYBOX_ENGINE']}")]
+    finally:
+        output("staybox", "rm", "--all", "--purge")
+
+
+def many_rounds(name: str, engine: str) -> Row:
+    """Every round's snapshot is kept."""
     times = []
     for number in range(ROUNDS):
-        sh(f"echo {number} | tee note >/etc/round-{number}", "rounds")
+        output("staybox", "run", engine, "-c", f"echo {number} | tee note >/etc/round-{number}")
         steps = [
             ("snapshot", "save", f"round-{number}"),
             ("snapshot", "restore", f"round-{number}"),
             ("update", f"--shm-size={64 + number}m"),
         ]
-        times.append(sum(staybox(*step, "--task=rounds") for step in steps))
-    sh(f"test $(ls /etc/round-* | wc -l) = {ROUNDS}", "rounds")
+        os.sync()
+        times.append(sum(spawn("staybox", *step, engine) for step in steps))
+    output("staybox", "run", engine, "-c", f"test $(ls /etc/round-* | wc -l) = {ROUNDS}")
     quarter = ROUNDS // 4
-    work = f"embedded: `save`, `restore` and `update`, in the last {quarter} of {ROUNDS} rounds"
+    work = f"{name}: `save`, `restore` and `update`, in the last {quarter} of {ROUNDS} rounds"
     return at_most(
         work, {"staybox": times[-quarter:], f"the first {quarter}": times[:quarter]}, 1.2
     )

@@ -41,7 +41,8 @@ fn keys_and_sizes_reach_the_shell(fx: &Fixture) {
     terminal.press("fg\r");
     // gVisor's /proc names no terminal's foreground, but `fg` continues it only once it is there.
     let in_front = if fx.engine().is_gvisor() { "S" } else { "S+" };
-    eventually("it is in the foreground", || fx.sh("ps -C sleep -o stat=") == in_front);
+    let state = || fx.sh("ps -C sleep -o stat= | tr -d 'N<'");
+    eventually("it is in the foreground, whatever its priority", || state() == in_front);
     terminal.press("\x03");
     terminal.expect(PROMPT);
     terminal.press("exit $(($? - 100))\r");

@@ -102,6 +102,7 @@ fn on_drift_can_fail_or_recreate_an_unused_sandbox() {
     assert_eq!(fx.container(), first);
 
     let recreated = run("recreate", image::NOPASSWD);
-    assert_eq!(recreated.stdout, "kept\n4242\n", "{recreated:#?}");
+    let uid = if fx.engine().has_other_users() { 4242 } else { 0 };
+    assert_eq!(recreated.stdout, format!("kept\n{uid}\n"), "{recreated:#?}");
     assert!(recreated.stderr.contains("new container"), "{recreated:#?}");
 }

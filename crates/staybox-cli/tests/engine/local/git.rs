@@ -95,7 +95,8 @@ fn plain_here_keeps_the_mounts_and_the_user_that_flags_gave() {
     in_app(&["up", "--here", "--mount=../data:/x", "--user=nobody"]);
     let first = fx.container().id;
     let outcome = fx.here("app", "cat /x/name; id -u").outcome();
-    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("data65534\n", ""));
+    let expected = if fx.engine().has_other_users() { "data65534\n" } else { "data0\n" };
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), (expected, ""));
     assert_eq!(fx.container().id, first);
 
     in_app(&["reset", "--here"]);

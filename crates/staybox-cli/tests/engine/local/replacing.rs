@@ -12,11 +12,11 @@ fn mistakes(fx: &Fixture) -> Vec<(&'static str, String, &'static str)> {
     let mut all = vec![
         ("network", "typo".into(), "typo"),
         ("runtime", "typo".into(), "typo"),
-        ("user", "typo".into(), "typo"),
         ("gpus", "device=99".into(), "GPU"),
         ("image", "localhost:1/absent".into(), "localhost:1/absent"),
         ("mounts", format!("{}:/bin", file.display()), "not a directory"),
     ];
+    all.extend(fx.engine().has_other_users().then(|| ("user", "typo".into(), "typo")));
     // The kernel takes any quota.
     all.extend((!fx.engine().is_embedded()).then(|| ("cpus", "9999".into(), "CPU")));
     all

@@ -21,10 +21,17 @@ async fn commands_beyond_the_limit_of_processes_are_refused_with_the_fix() {
         assert!(error.hint().unwrap().contains("staybox up --pids"));
     }
 
-    fx.staybox(["up", "--pids", "200"]).succeeds();
-    let forks = "for i in $(seq 300); do sleep 600 & done";
-    let out = fx.staybox(["run", "-c", forks]).outcome();
-    assert!(out.code == 2 && out.stderr.contains("staybox up --pids"), "{out:?}");
+    let raised = fx.staybox(["up", "--pids", "200"]).outcome();
+    assert_eq!(raised.code, 0, "{raised:?}");
+    if fx.engine().has_cgroups() {
+        let forks = "for i in $(seq 300); do sleep 600 & done";
+        let out = fx.staybox(["run", "-c", forks]).outcome();
+        assert!(out.code == 2 && out.stderr.contains("staybox up --pids"), "{out:?}");
+    } else {
+        assert!(raised.stderr.contains("`staybox stop`"), "{raised:?}");
+        fx.staybox(["stop", "--force"]).succeeds();
+        assert_eq!(fx.sh("ulimit -u"), "200");
+    }
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Engine {
         self == Self::Docker && !self.is_gvisor() || self.is_embedded()
     }
 
-    fn has_cgroups(self) -> bool {
+    pub fn has_cgroups(self) -> bool {
         match self {
             Self::RootlessPodman => std::fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap(),
             // The rig's user has no systemd to ask for one.
@@ -108,8 +108,9 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// One that is still ending counts, as staybox does not yet take it for stopped.
     pub fn is_running(&self) -> bool {
-        self.state == "running"
+        self.state == "running" || self.state == "changing"
     }
 }
 

@@ -56,7 +56,8 @@ impl Resizing for Embedded {
         });
         match changed.await? {
             Ok(unenforced) => {
-                unenforced.iter().for_each(|name| notifier.warn(failure::unenforced(name)));
+                let ids = self.store.ids();
+                unenforced.iter().for_each(|name| notifier.warn(failure::unchanged(name, ids)));
                 Ok(())
             }
             Err(cause) if cause.kind != FailureKind::Gone => {

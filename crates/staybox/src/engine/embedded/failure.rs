@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use staybox_monitor::api::{Failure, FailureKind};
+use staybox_monitor::api::{Failure, FailureKind, Ids};
 
 use crate::base::error::{Error, ErrorKind, Result, printable};
 
@@ -49,6 +49,14 @@ pub(super) fn of_image(action: &str, failure: staybox_image::Error, otherwise: &
 
 pub(super) fn unenforced(limit: &str) -> String {
     format!("there is no cgroup to apply the `{limit}` limit with, so the sandbox runs without it")
+}
+
+/// The same for a running sandbox. A plain user's has `RLIMIT_NPROC`, which only a start can raise.
+pub(super) fn unchanged(limit: &str, ids: Ids) -> String {
+    if limit != "pids" || ids == Ids::Host {
+        return unenforced(limit);
+    }
+    "with no cgroup, the new `pids` limit holds only after a `staybox stop`".to_owned()
 }
 
 /// Names the path in a failure of the store's file system.

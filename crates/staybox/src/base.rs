@@ -7,4 +7,5 @@ pub(crate) mod guest_binary;
 pub(crate) mod monitor_binary;
 pub(crate) mod notice;
 pub(crate) mod progress;
+pub(crate) mod rare;
 pub(crate) mod wait;

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use crate::api::builder::Builder;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
+use crate::base::rare::rarely;
 use crate::lifecycle::background::{self, Cleanup};
 use crate::lifecycle::context::Context;
 use crate::lifecycle::loss;
@@ -213,8 +214,9 @@ impl Sandbox {
     ) -> Result<(Call, Guest)> {
         let (mut connection, mut _lease) = self.live_connection().await?;
         if let Some(stale) = self.provisions().stale_for(request) {
-            Box::pin(mounts::remount(&self.0.context, &connection, &self.spec(), stale)).await?;
-            Box::pin(self.heal(&connection)).await?;
+            let spec = self.spec();
+            rarely(|| mounts::remount(&self.0.context, &connection, &spec, stale)).await?;
+            rarely(|| self.heal(&connection)).await?;
             (connection, _lease) = self.live_connection().await?;
         }
         self.mend_gateway(request, &connection).await?;
@@ -229,11 +231,9 @@ impl Sandbox {
         Ok((Call::start(&connection, &request, Some(self.0.clone()))?, guest))
     }
 
-    /// Notes in the task's history a command that is about to run.
-    pub(crate) fn note_start(
-        &self,
-        command: &staybox_protocol::Command,
-    ) -> Option<history::Running> {
+    /// Notes in the task's history a command that the guest has been asked to run.
+    pub(crate) fn note_start(&self, request: &Request) -> Option<history::Running> {
+        let Request::Run(command) = request else { return None };
         let history = self.is_persistent().then(|| self.0.context.history())?;
         history.start(command, self.spec().user.as_deref())
     }

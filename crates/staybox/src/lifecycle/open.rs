@@ -12,6 +12,7 @@ use super::replace::{Replacement, Reset};
 use super::target::Target;
 use super::{gateway, remember, remove};
 use crate::base::error::{ErrorKind, Result};
+use crate::base::rare::rarely;
 use crate::base::wait::Backoff;
 use crate::model::container::Container;
 use crate::model::spec::Spec;
@@ -65,7 +66,7 @@ pub(super) async fn open_target(target: Target<'_>, intent: Intent) -> Result<Op
     let directory = context.state.task(&container.name);
     let prepare = async {
         if spec.has_rules() {
-            let warnings = Box::pin(gateway::ensure(context, container, spec, connection)).await?;
+            let warnings = rarely(|| gateway::ensure(context, container, spec, connection)).await?;
             warnings.into_iter().for_each(|warning| context.notifier.warn(warning));
         }
         provision(Caller { context, spec, host_user }, &directory, connection).await
@@ -97,14 +98,15 @@ async fn reach(target: Target<'_>, intent: Intent) -> Result<Opened> {
         target.lock().await;
     } else if let Some(opened) = link_or_lock(&target, reconciler).await {
         if let Some(previous) = &reconnecting {
-            Box::pin(announce::if_replaced(context, previous, &opened.container)).await;
+            rarely(|| announce::if_replaced(context, previous, &opened.container)).await;
         }
         return Ok(opened);
     }
-    // Boxed, so that the warm path does not pay for the state of the cold one.
-    let cold =
-        async { target.release(through_the_engine(&target, intent, reconciler).await).await };
-    Box::pin(cold).await.map_err(|error| {
+    let target = &target;
+    let cold = move || async move {
+        target.release(through_the_engine(target, intent, reconciler).await).await
+    };
+    rarely(cold).await.map_err(|error| {
         if target.is_ephemeral() {
             target.directory.forget();
         }

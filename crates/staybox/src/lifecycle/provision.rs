@@ -12,6 +12,7 @@ use super::caller::Caller;
 use crate::base::error::Result;
 use crate::base::notice::Notice;
 use crate::base::progress::Progress;
+use crate::base::rare::rarely;
 use crate::model::spec::project::fill;
 use crate::model::spec::{MountOrigin, Spec};
 use crate::store::provisioned::{Provisioned, Source};
@@ -55,7 +56,7 @@ pub(super) async fn provision(
     let variables: Vec<_> = filled.collect();
     let done = match Provisioned::read(directory, connection.boot) {
         Some(done) if done.is_complete => done,
-        _ => Box::pin(after_start(caller, directory, connection, &variables)).await?,
+        _ => rarely(|| after_start(caller, directory, connection, &variables)).await?,
     };
     if let Some(key) = done.failed {
         context

@@ -98,6 +98,8 @@ impl Connection {
         let (opener, driver) = host_end(pipe.reader, pipe.writer);
         let (still_driving, driving) = watch::channel(());
         let watch = keep_watch(opener.clone(), usage.clone(), role);
+        // Spawning copies a future several times over, on the stack.
+        let driver = Box::pin(driver);
         tokio::spawn(async move {
             tokio::select! {
                 biased;

@@ -50,8 +50,13 @@ pub(crate) async fn connect_known(
     role: Role,
     limit: Duration,
 ) -> Option<(Connection, Memo)> {
-    let connection = connect(directory, role, limit).await?;
-    let memo = directory.memo().filter(|memo| memo.linked_boot == Some(connection.boot))?;
+    // The memo is read while the guest wakes to answer.
+    let (connection, memo) =
+        tokio::join!(biased; connect(directory, role, limit), async { directory.memo() });
+    let connection = connection?;
+    let is_its_own = |memo: &Memo| memo.linked_boot == Some(connection.boot);
+    // Whoever started the guest may have written it since.
+    let memo = memo.filter(is_its_own).or_else(|| directory.memo().filter(is_its_own))?;
     Some((connection, memo))
 }
 

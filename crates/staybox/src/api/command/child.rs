@@ -76,9 +76,12 @@ impl Child {
     pub(super) async fn start(command: Command) -> Result<Self> {
         let Command { sandbox, request, input, output_limit, has_own_timeout, .. } = command;
         let (timeout, has_stdin) = (request.timeout_millis, request.stdin);
-        let noted = sandbox.note_start(&request);
         let unasked_since = Some(SystemTime::now());
-        let (mut call, guest) = sandbox.call_if(&Request::Run(request), |_| Ok(())).await?;
+        let request = Request::Run(request);
+        let (mut call, guest) = sandbox.call_if(&request, |_| Ok(())).await?;
+        // This sends the request, so that the guest is at work while the history is written.
+        tokio::task::yield_now().await;
+        let noted = sandbox.note_start(&request);
         if call.reply().await? != Reply::Started {
             return Err(call.unexpected());
         }

@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Sandbox, release, take_charge};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::rare::rarely;
 use crate::base::wait::DEADLINE;
 use crate::lifecycle::open::{self, Intent, Previous};
 use crate::model::container::Phase;
@@ -26,7 +27,7 @@ impl Sandbox {
             if self.answers(&connection).await? {
                 return Ok((connection, lease));
             }
-            Box::pin(self.heal(&connection)).await?;
+            rarely(|| self.heal(&connection)).await?;
         }
         Err(Error::new(ErrorKind::Lost, "the sandbox stops each time that it is opened")
             .with_hint("`staybox status` says how it last ended"))

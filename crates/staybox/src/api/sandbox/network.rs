@@ -7,6 +7,7 @@ use staybox_protocol::{JobRequest, Request};
 use super::Sandbox;
 use crate::api::network::{self, Attempt, Network};
 use crate::base::error::Result;
+use crate::base::rare::rarely;
 use crate::lifecycle::gateway;
 use crate::model::container::Container;
 use crate::model::spec::Spec;
@@ -26,7 +27,7 @@ impl Sandbox {
             return Vec::new();
         }
         let container = self.held().container.clone();
-        Box::pin(network::blocked(&self.0.context, &container, time)).await
+        rarely(|| network::blocked(&self.0.context, &container, time)).await
     }
 
     /// The command line with which a user lets these through too, if a rule would. For an ephemeral
@@ -52,7 +53,7 @@ impl Sandbox {
             && let Request::Run(_) | Request::Job(JobRequest::StartAfter { .. }) = request
         {
             let container = self.held().container.clone();
-            Box::pin(gateway::ensure(&self.0.context, &container, &spec, connection)).await?;
+            rarely(|| gateway::ensure(&self.0.context, &container, &spec, connection)).await?;
         }
         Ok(())
     }

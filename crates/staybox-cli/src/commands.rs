@@ -25,6 +25,8 @@ mod stop;
 mod up;
 mod update;
 
+use std::ffi::OsString;
+
 use clap::Parser;
 use futures_util::future::LocalBoxFuture;
 
@@ -98,7 +100,22 @@ pub(crate) enum Command {
     Completions(completions::Args),
 }
 
+/// The warm path's parser, which does not pay for listing the other commands.
+#[derive(Parser)]
+enum OnlyRun {
+    Run(run::Args),
+}
+
 impl Command {
+    pub(crate) fn read(args: &[OsString]) -> Result<Self, clap::Error> {
+        if args.get(1).is_some_and(|name| name == "run")
+            && let Ok(OnlyRun::Run(args)) = OnlyRun::try_parse_from(args)
+        {
+            return Ok(Self::Run(args));
+        }
+        Self::try_parse_from(args)
+    }
+
     /// Each is boxed, so that no command pays for the stack and the code of the others.
     pub(crate) fn run(self) -> LocalBoxFuture<'static, Outcome> {
         match self {

@@ -21,8 +21,6 @@ mod usage;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use clap::Parser;
-
 use crate::commands::Command;
 use crate::failure::{Failure, Outcome};
 
@@ -42,7 +40,7 @@ const CLEANUP_WAIT: Duration = Duration::from_secs(15);
 /// If it is called from within an async runtime.
 pub fn main(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-    let outcome = match Command::try_parse_from(&args) {
+    let outcome = match Command::read(&args) {
         Ok(command) => execute(command),
         Err(error) => usage::explain(error, &args),
     };

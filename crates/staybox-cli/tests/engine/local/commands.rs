@@ -55,6 +55,13 @@ fn on_docker_events_hold_no_secret() {
 }
 
 #[test]
+fn closed_standard_streams_are_as_good_as_none() {
+    let fx = Fixture::new().with("image", image::BUSYBOX);
+    let script = r#"exec "$0" run -c 'cat; seq 100000; seq 100000 >&2; exit 3' <&- >&- 2>&-"#;
+    assert_eq!(fx.command("sh").args(["-c", script]).arg(binary()).outcome().code, 3);
+}
+
+#[test]
 fn a_deleted_workspace_is_named() {
     let fx = Fixture::new();
     let source = fx.home().join("project");

@@ -40,7 +40,7 @@ pub(crate) struct Memo {
     version: u32,
     pub id: String,
     /// As the container is now, with limits that were changed and flags that came later.
-    #[serde(flatten)]
+    #[serde(flatten, skip_deserializing)]
     pub recipe: Recipe,
     /// What the user `host` means on its engine.
     pub host_user: String,
@@ -152,7 +152,10 @@ impl TaskDirectory {
     }
 
     pub fn memo(&self) -> Option<Memo> {
-        let memo: Memo = serde_json::from_slice(&fs::read(self.memo_file()).ok()?).ok()?;
+        let json = fs::read(self.memo_file()).ok()?;
+        // Two passes are quicker than the tree that serde builds for a flattened field.
+        let recipe = serde_json::from_slice(&json).ok()?;
+        let memo = Memo { recipe, ..serde_json::from_slice(&json).ok()? };
         (memo.version == MEMO_VERSION).then_some(memo)
     }
 

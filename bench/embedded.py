@@ -24,17 +24,17 @@ SANDBOXES = 1000
 
 
 @contextmanager
-def engine() -> Iterator[None]:
+def engine(flag: str = ENGINE) -> Iterator[None]:
     """Loads the image, and removes every sandbox at the end."""
-    quietly("image", "load", output(str(IMAGES), "debian"))
+    quietly("image", "load", output(str(IMAGES), "debian"), engine=flag)
     try:
         yield
     finally:
-        quietly("rm", "--all", "--force", "--purge")
+        quietly("rm", "--all", "--force", "--purge", engine=flag)
 
 
-def quietly(*args: str) -> None:
-    subprocess.run(["staybox", *args, ENGINE], capture_output=True, check=True)
+def quietly(*args: str, engine: str = ENGINE) -> None:
+    subprocess.run(["staybox", *args, engine], capture_output=True, check=True)
 
 
 def run(*args: str) -> float:

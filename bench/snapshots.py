@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
 
 import embedded
 import peers
@@ -14,6 +15,7 @@ from measure import Row, duration, faster, interleave, median, output, spawn
 SCALE = float(os.environ.get("STAYBOX_BENCH_SCALE", "1"))
 FILES, PIECES, FORKS, ROUNDS = (max(4, int(count * SCALE)) for count in (20_000, 300, 100, 200))
 CHANGED = min(100, FILES)
+QUARTER = ROUNDS // 4
 
 SYSTEM = f"mkdir /opt/big; for i in $(seq {PIECES}); do head -c 1M /dev/urandom >/opt/big/$i; done"
 WORKSPACE = f"""python3 -c '
@@ -101,35 +103,41 @@ def forks() -> list[Row]:
 
 
 def rounds_embedded() -> list[Row]:
-    with embedded.engine():
-        return [many_rounds("embedded", embedded.ENGINE)]
+    """The first rounds are run again in a new store, so that they can take turns with the last."""
+    new_store = f"--engine=embedded://{os.environ['STAYBOX_HOME']}/new-store"
+    with embedded.engine(), embedded.engine(new_store):
+        aged, new = rounds(embedded.ENGINE, "aged"), rounds(new_store, "new")
+        pairs = list(zip(itertools.islice(aged, ROUNDS - QUARTER, None), new, strict=False))
+        return [compare_rounds("embedded", [it for it, _ in pairs], [it for _, it in pairs])]
 
 
 def rounds_docker() -> list[Row]:
+    """These cannot take turns: one task's images slow the engine for any other."""
     try:
-        return [many_rounds("Docker", f"--engine={os.environ['STAYBOX_ENGINE']}")]
+        times = list(rounds(f"--engine={os.environ['STAYBOX_ENGINE']}", "aged"))
+        return [compare_rounds("Docker", times[-QUARTER:], times[:QUARTER])]
     finally:
         output("staybox", "rm", "--all", "--purge")
 
 
-def many_rounds(name: str, engine: str) -> Row:
-    """Every round's snapshot is kept."""
-    times = []
+def rounds(engine: str, task: str) -> Iterator[float]:
+    """The seconds of each round. Every round's snapshot is kept."""
+    where = (engine, f"--task={task}")
     for number in range(ROUNDS):
-        output("staybox", "run", engine, "-c", f"echo {number} | tee note >/etc/round-{number}")
+        output("staybox", "run", *where, "-c", f"echo {number} | tee note >/etc/round-{number}")
         steps = [
             ("snapshot", "save", f"round-{number}"),
             ("snapshot", "restore", f"round-{number}"),
             ("update", f"--shm-size={64 + number}m"),
         ]
         os.sync()
-        times.append(sum(spawn("staybox", *step, engine) for step in steps))
-    output("staybox", "run", engine, "-c", f"test $(ls /etc/round-* | wc -l) = {ROUNDS}")
-    quarter = ROUNDS // 4
-    work = f"{name}: `save`, `restore` and `update`, in the last {quarter} of {ROUNDS} rounds"
-    return at_most(
-        work, {"staybox": times[-quarter:], f"the first {quarter}": times[:quarter]}, 1.2
-    )
+        yield sum(spawn("staybox", *step, *where) for step in steps)
+    output("staybox", "run", *where, "-c", f"test $(ls /etc/round-* | wc -l) = {ROUNDS}")
+
+
+def compare_rounds(engine: str, last: list[float], first: list[float]) -> Row:
+    work = f"{engine}: `save`, `restore` and `update`, in the last {QUARTER} of {ROUNDS} rounds"
+    return at_most(work, {"staybox": last, f"the first {QUARTER}": first}, 1.2)
 
 
 def snapshots_docker() -> list[Row]:

@@ -35,7 +35,7 @@ fn neither_a_stalled_reader_nor_a_deaf_command_holds_up_ctrl_c() {
     for fx in Fixture::each_transport() {
         let mut run = fx.staybox(["run", "-c", "trap '' INT; yes"]).start();
         assert_eq!(run.line(), "y");
-        eventually("the writer is held up", || fx.sh("ps -C yes -o stat=") == "S");
+        eventually("the writer is held up", || fx.sh("ps -C yes -o state=") == "S");
         run.signal(Signal::INT);
         eventually("staybox exits", || run.try_wait().unwrap().is_some());
         assert_eq!(run.wait().unwrap().code(), Some(130));

@@ -207,9 +207,9 @@ proptest! {
         symlink(outside.join("new"), inside.join("dangling")).unwrap();
         fs::hard_link(outside.join("file"), inside.join("hard")).unwrap();
         let elsewhere = || {
-            let mut all = snapshot(root.path());
-            all.retain(|path, _| !path.starts_with("inside"));
-            all
+            let top = root.path().metadata().unwrap();
+            let entries = root.path().read_dir().unwrap().count();
+            (snapshot(&outside), entries, top.mode(), top.mtime(), top.mtime_nsec())
         };
         let before = elsewhere();
 
@@ -224,5 +224,7 @@ proptest! {
         let _ = unpacker.feed(&noise);
         drop(unpacker);
         prop_assert_eq!(elsewhere(), before);
+        // The noise may have made a directory that a plain user could not delete.
+        std::process::Command::new("chmod").args(["-R", "u+rwx"]).arg(&inside).status().unwrap();
     }
 }

@@ -79,7 +79,9 @@ impl Layer {
             return Ok(());
         }
         self.cover(&path);
-        let facts = Facts { mode: FileType::CharacterDevice.as_raw_mode(), ..Facts::default() };
+        // A whiteout's owner means nothing, so it stays whoever makes it.
+        let (mode, uid, gid) = (FileType::CharacterDevice.as_raw_mode(), u32::MAX, u32::MAX);
+        let facts = Facts { mode, uid, gid, ..Facts::default() };
         self.writer.create(&Entry { path, facts, ..Entry::default() }, None, report)
     }
 

@@ -14,7 +14,7 @@ fn gigabytes_pass_in_flat_memory() {
         let size: u64 = if fx.transport() == Transport::Link { 5_000_000_000 } else { 200_000_000 };
         let script =
             format!("dd if=/dev/zero bs=1M count={size} iflag=count_bytes status=none; read");
-        let mut run = fx.staybox(["run", "-c", &script]).start();
+        let mut run = fx.staybox(["run", "-c", &script]).envs(memory::ONE_ARENA).start();
         let mut output = run.stdout.as_mut().unwrap().take(size);
         let mut buffer = vec![0; 1 << 20];
         while output.read(&mut buffer).unwrap() > 0 {}

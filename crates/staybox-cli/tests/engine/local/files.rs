@@ -9,7 +9,8 @@ use crate::support::*;
 
 /// Copies, and gives the command's peak memory when it was last seen.
 fn copy_measured(fixture: &Fixture, source: &str, destination: &str) -> u64 {
-    let (copy, mut peak) = (fixture.staybox(["cp", source, destination]).start(), 0);
+    let copy = fixture.staybox(["cp", source, destination]).envs(memory::ONE_ARENA).start();
+    let mut peak = 0;
     eventually("it has ended", || {
         memory::peak_kib(&memory::status_of(copy.id())).map(|now| peak = now).is_none()
     });

@@ -112,8 +112,7 @@ impl Ground {
             let row = |(seen, labels): (Seen, serde_json::Value)| {
                 let label = |key| labels[key].as_str().unwrap_or_default();
                 let (task, record) = (label("staybox.task"), label("staybox.record"));
-                (seen.state == "running")
-                    .then(|| format!("{task} {} {} {record}\n", seen.name, seen.id))
+                seen.is_running().then(|| format!("{task} {} {} {record}\n", seen.name, seen.id))
             };
             fx.store().labelled(fx.owner()).into_iter().filter_map(row).collect()
         } else {

@@ -108,9 +108,8 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// One that is still ending counts, as staybox does not yet take it for stopped.
     pub fn is_running(&self) -> bool {
-        self.state == "running" || self.state == "changing"
+        self.state == "running"
     }
 }
 

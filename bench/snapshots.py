@@ -32,8 +32,8 @@ def staybox(*args: str) -> float:
     return spawn("staybox", *args, embedded.ENGINE)
 
 
-def sh(script: str, task: str = "default") -> None:
-    output("staybox", "run", embedded.ENGINE, "--task", task, "-c", script)
+def sh(script: str, task: str = "default", engine: str = embedded.ENGINE) -> None:
+    output("staybox", "run", engine, "--task", task, "-c", script)
 
 
 def free_bytes() -> int:
@@ -122,17 +122,16 @@ def rounds_docker() -> list[Row]:
 
 def rounds(engine: str, task: str) -> Iterator[float]:
     """The seconds of each round. Every round's snapshot is kept."""
-    where = (engine, f"--task={task}")
     for number in range(ROUNDS):
-        output("staybox", "run", *where, "-c", f"echo {number} | tee note >/etc/round-{number}")
+        sh(f"echo {number} | tee note >/etc/round-{number}", task, engine)
         steps = [
             ("snapshot", "save", f"round-{number}"),
             ("snapshot", "restore", f"round-{number}"),
             ("update", f"--shm-size={64 + number}m"),
         ]
         os.sync()
-        yield sum(spawn("staybox", *step, *where) for step in steps)
-    output("staybox", "run", *where, "-c", f"test $(ls /etc/round-* | wc -l) = {ROUNDS}")
+        yield sum(spawn("staybox", *step, engine, f"--task={task}") for step in steps)
+    sh(f"test $(ls /etc/round-* | wc -l) = {ROUNDS}", task, engine)
 
 
 def compare_rounds(engine: str, last: list[float], first: list[float]) -> Row:

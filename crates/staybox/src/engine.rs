@@ -7,11 +7,13 @@
 //! asks for by name: it never asks which engine it has.
 
 mod abilities;
+mod archive;
 mod choice;
 mod docker;
 #[cfg(target_os = "linux")]
 mod embedded;
 mod gating;
+mod host_image;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
 #[cfg(test)]

@@ -8,7 +8,6 @@
 //! at the container again, and reads the message only where nothing else tells causes apart.
 
 mod abilities;
-mod archive;
 mod build;
 mod check;
 mod client;
@@ -22,8 +21,8 @@ mod discovery;
 mod exec;
 mod gating;
 mod gvisor;
-pub(super) mod host_image;
 mod info;
+mod load;
 mod machine;
 mod network;
 mod observe;

@@ -5,12 +5,13 @@ use hyper::StatusCode;
 use serde_json::{Value, json};
 use staybox_protocol::layout::UPLOADED_GUEST;
 
-use super::archive::Archive;
 use super::client::{Request, escape};
+use super::load::load;
 use super::{Docker, act, config, platform, pull};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::guest_binary;
 use crate::base::notice::Notifier;
+use crate::engine::archive::Archive;
 use crate::engine::{Engine, Images, Notes, Pausing, Renaming, Resizing, Sleeping};
 use crate::model::container::{Container, Image, Phase};
 use crate::model::labels::NOTE;
@@ -115,7 +116,9 @@ impl Images for Docker {
 
     async fn pull(&self, image: &str, platform: Option<&str>, notifier: &Notifier) -> Result<()> {
         if image == HOST_IMAGE {
-            return self.local_host_image().await?.load(&self.client).await;
+            // Unlike an import, a load makes one image however often it is done.
+            let image = self.local_host_image().await?.archive()?;
+            return load(&self.client, image, "load the `host` image").await;
         }
         pull::pull(&self.client, image, platform::wanted(platform)?.as_deref(), notifier).await
     }

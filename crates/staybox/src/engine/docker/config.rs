@@ -6,11 +6,11 @@ use staybox_protocol::layout::{
     UPLOADED_GUEST, WORKSPACE,
 };
 
-use super::host_image::HostImage;
 use super::info::Facts;
 use super::{observe, options};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::engine::Blueprint;
+use crate::engine::host_image::HostImage;
 use crate::model::spec::{CAPABILITIES, DEFAULT_NETWORK, Limits, Mount};
 
 /// The kernel's usual scheduling period, in microseconds.

@@ -5,13 +5,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use staybox_protocol::layout::{Mode, ServeArgs};
 
-use super::archive::Archive;
 use super::client::{Reply, Request, escape};
-use super::host_image::HostImage;
 use super::observe::{self, Image};
 use super::{Docker, config, gvisor, machine, platform, proxies, pull, start};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::notice::Notifier;
+use crate::engine::archive::Archive;
+use crate::engine::host_image::HostImage;
 use crate::engine::{Blueprint, Creation, Engine};
 use crate::model::container::Container;
 use crate::model::spec::{HOST_IMAGE, Limits, NO_NETWORK};

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
-use super::host_image;
 use super::info::Facts;
 use super::state::{State, phase, timestamp};
+use crate::engine::host_image;
 use crate::model::container::{self, Container, Details, Labels, Workspace};
 use crate::model::spec::{Limits, Mount};
 

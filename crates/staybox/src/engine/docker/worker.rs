@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use staybox_protocol::layout::WORKSPACE;
 
-use super::archive::{Archive, load};
 use super::client::Request;
+use super::load::load;
 use super::{Docker, act, exec};
 use crate::base::error::{Error, Result};
 use crate::base::guest_binary;
 use crate::base::wait::{Backoff, DEADLINE};
+use crate::engine::archive::Archive;
 use crate::engine::snapshots::{in_use, list_for, no_such_snapshot, with_space_hint};
 use crate::engine::{Building, Engine, Removal, Tree, Worker, WorkerOrder};
 use crate::model::container::{Container, Phase};

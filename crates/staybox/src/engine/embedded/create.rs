@@ -15,7 +15,7 @@ use super::names::{RECORD, Record, System};
 use super::store::{Store, write_json};
 use super::{config, workspaces};
 use crate::base::error::Result;
-use crate::engine::docker::host_image::HostImage;
+use crate::engine::host_image::HostImage;
 use crate::engine::snapshots::no_such_snapshot;
 use crate::engine::{Blueprint, Creation, only_root};
 use crate::model::container::{Labels, Workspace};

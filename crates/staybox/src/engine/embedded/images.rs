@@ -16,7 +16,7 @@ use crate::base::error::{Error, ErrorKind, Result, printable};
 use crate::base::notice::{Notice, Notifier, PullProgress};
 use crate::base::wait::DEADLINE;
 use crate::engine::docker::credentials;
-use crate::engine::docker::host_image::{self, HostImage};
+use crate::engine::host_image::{self, HostImage};
 use crate::engine::{ImageStore, Images};
 use crate::model::container;
 use crate::model::image::Image;

@@ -6,8 +6,7 @@ use std::path::Path;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::archive::{Archive, load};
-use super::client::Client;
+use super::archive::Archive;
 use crate::base::error::Result;
 use crate::model::platform;
 use crate::model::spec::{HOST_IMAGE, Mount};
@@ -41,7 +40,7 @@ const OWN_FILES: [(&str, &str); 3] = [
     ("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
 ];
 
-pub(in crate::engine) struct HostImage {
+pub(super) struct HostImage {
     /// Its tag is a hash of its content, so a changed skeleton is another image.
     pub reference: String,
     /// To be mounted read-only, each at its own path.
@@ -97,15 +96,10 @@ impl HostImage {
     pub fn archive(&self) -> Result<Vec<u8>> {
         Archive::of_image(&self.reference, &self.config, &self.layer)
     }
-
-    /// Gives it to the engine. Unlike an import, a load makes one image however often it is done.
-    pub(super) async fn load(&self, client: &Client) -> Result<()> {
-        load(client, self.archive()?, "load the `host` image").await
-    }
 }
 
 /// The name by which the user knows an image.
-pub(in crate::engine) fn display_name(reference: String) -> String {
+pub(super) fn display_name(reference: String) -> String {
     match reference.split_once(':') {
         Some((REPOSITORY, _)) => HOST_IMAGE.to_owned(),
         _ => reference,

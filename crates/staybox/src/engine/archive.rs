@@ -6,7 +6,6 @@ use std::path::Path;
 use serde_json::json;
 use tar::{EntryType, Header};
 
-use super::client::{Client, Request};
 use crate::base::error::{Error, Result};
 
 /// Every entry belongs to root. The first failure is kept for [`Archive::finish`].
@@ -70,15 +69,4 @@ fn header(kind: EntryType, mode: u32, size: usize) -> Header {
     header.set_gid(0);
     header.set_mtime(0);
     header
-}
-
-/// Gives the engine what [`Archive::of_image`] has made. `action` completes "cannot …".
-pub(super) async fn load(client: &Client, image: Vec<u8>, action: &str) -> Result<()> {
-    let reply = client.call(Request::post("/images/load").query("quiet", "1").tar(image)).await?;
-    // A load reports its errors inside a successful reply. To containerd's store a lost race is one.
-    let said = reply.message();
-    if reply.is_ok() && (!said.contains("\"error") || said.contains("AlreadyExists")) {
-        return Ok(());
-    }
-    Err(reply.error(action))
 }

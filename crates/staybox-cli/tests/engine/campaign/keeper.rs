@@ -54,7 +54,7 @@ impl<'a> Keeper<'a> {
     }
 
     pub fn operate(&mut self, turn: usize) {
-        match (&self.versions[..], self.random.u8(..12)) {
+        match (&self.versions[..], self.random.u8(..13)) {
             ([_, _, ..], _) => {}
             ([], _) | (_, 0..3) => self.write(turn),
             (&[version], 3..6) => self.save(turn, version),
@@ -64,6 +64,7 @@ impl<'a> Keeper<'a> {
                 _ = self.attempt("update", &["update", &format!("--shm-size={}m", 64 + turn)])
             }
             (_, 10) => self.copy(turn),
+            (_, 11) => self.copy_out_a_trap(),
             _ => _ = self.attempt("reap what is not due", &["reap"]),
         }
         if !self.versions.is_empty()
@@ -177,6 +178,26 @@ impl<'a> Keeper<'a> {
             && std::fs::read_to_string(home.join(back)).unwrap() != content
         {
             self.campaign.ledger.violation(format!("the copy of turn {turn} came back changed"));
+        }
+    }
+
+    /// The sandbox offers a link to a folder of the host's, and then a directory in its place.
+    fn copy_out_a_trap(&mut self) {
+        let Campaign { fx, ledger, .. } = self.campaign;
+        let (copy, outside) = (format!("{}-trap", self.task), fx.home().join("outside"));
+        std::fs::create_dir_all(&outside).unwrap();
+        for door in [&format!("ln -s '{}' door", outside.display()), "mkdir door && touch door/in"]
+        {
+            let script = format!("rm -rf /tmp/trap && mkdir /tmp/trap && cd /tmp/trap && {door}");
+            self.calmly("lay a trap", self.command(self.task, &["run", "-c", &script]));
+            let mut command = self.command(self.task, &["cp", ":/tmp/trap/.", &copy]);
+            ledger.operation("cp out a trap", self.task, || {
+                let outcome = command.outcome();
+                exits_with(0, &outcome).or_else(|_| exits_with(125, &outcome))
+            });
+        }
+        if std::fs::remove_file(outside.join("in")).is_ok() {
+            ledger.violation("a copy wrote outside its destination".to_owned());
         }
     }
 

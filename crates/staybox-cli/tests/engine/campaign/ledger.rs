@@ -38,6 +38,12 @@ impl Books {
         let of = |what| self.disturbances.get(what).copied().unwrap_or_default();
         (of(task).0 + of(ENGINE).0, of(task).1 + of(ENGINE).1)
     }
+
+    fn violation(&mut self, what: String) {
+        // The end of a long campaign may be an hour away.
+        eprintln!("broken: {what}");
+        self.violations.push(what);
+    }
 }
 
 impl Ledger {
@@ -63,7 +69,7 @@ impl Ledger {
         match outcome {
             Ok(()) => {}
             Err(_) if was_disturbed => tally.excused += 1,
-            Err(why) => books.violations.push(format!("{name} on {task}: {why}")),
+            Err(why) => books.violation(format!("{name} on {task}: {why}")),
         }
     }
 
@@ -114,18 +120,17 @@ impl Ledger {
         for token in written.lines().filter_map(|line| Some(&line[line.rfind("token-")?..])) {
             *counts.entry(token).or_insert(0) += 1;
         }
-        for (token, &(_, ran)) in books.tokens.iter().filter(|(_, (of, _))| *of == task) {
-            let times = counts.get(&**token).copied().unwrap_or(0);
+        for (token, (_, ran)) in books.tokens.clone().into_iter().filter(|(_, (of, _))| *of == task)
+        {
+            let times = counts.get(&*token).copied().unwrap_or(0);
             if times > 1 || (ran && times == 0) {
-                books
-                    .violations
-                    .push(format!("{token} is in the workspace of {task} {times} times"));
+                books.violation(format!("{token} is in the workspace of {task} {times} times"));
             }
         }
     }
 
     pub fn violation(&self, what: String) {
-        self.books().violations.push(what);
+        self.books().violation(what);
     }
 
     pub fn violations(&self) -> Vec<String> {

@@ -126,7 +126,7 @@ impl Sandbox {
     pub(crate) fn holding(context: Context, opened: Opened) -> Self {
         take_charge(&context, &opened);
         let Opened { container, connection, spec, provisions, host_user, .. } = opened;
-        let connection = Some(Arc::new(connection));
+        let connection = Some(connection.hand_over());
         let held = Held {
             container,
             spec: spec.into(),

@@ -138,6 +138,7 @@ async fn mend(
     };
     let it = find::refresh(context, &context.settings.task_scope(), container)
         .await?
+        .filter(Instance::is_live)
         .ok_or_else(lost)?;
     // The rules may have been narrowed while we waited, or by a client on another host.
     let spec = remember::noted_recipe_of(context, &it).await?.map_or(known, |it| it.spec);

@@ -79,7 +79,6 @@ async fn after_start(
     variables: &[(OsString, OsString)],
 ) -> Result<Provisioned> {
     let Caller { context, spec, .. } = caller;
-    let _lease = connection.lease();
     let file = Provisioned::lock(directory);
     let _lock = match file.try_take() {
         Some(lock) => lock,

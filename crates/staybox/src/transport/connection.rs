@@ -94,7 +94,8 @@ impl Connection {
         let hello = timeout(limit, handshake).await.map_err(|_| WireError::Silent)??;
 
         let greeted = Instant::now();
-        let usage = Arc::new(Usage(Mutex::new(Leases { held: 0, last_returned: greeted })));
+        // The first lease is its maker's, who may be busy with the engine for a long time.
+        let usage = Arc::new(Usage(Mutex::new(Leases { held: 1, last_returned: greeted })));
         let (opener, driver) = host_end(pipe.reader, pipe.writer);
         let (still_driving, driving) = watch::channel(());
         let watch = keep_watch(opener.clone(), usage.clone(), role);
@@ -117,6 +118,12 @@ impl Connection {
             usage,
             driving,
         })
+    }
+
+    /// Gives it to a handle, which may be forgotten. Only from now on is it dropped if unused.
+    pub fn hand_over(self) -> Arc<Self> {
+        drop(Lease(self.usage.clone()));
+        Arc::new(self)
     }
 
     /// Whoever then finds the connection alive can count on it not to be dropped as unused.
@@ -182,5 +189,27 @@ async fn keep_watch(opener: Opener, usage: Arc<Usage>, role: Role) {
             // The pong is noticed as a frame heard.
             drop(opener.ping());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use staybox_protocol::IdlePolicy;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_outlasts_a_slow_open_but_not_a_forgotten_handle() {
+        let (host, mut guest) = tokio::io::duplex(1024);
+        write_hello(&mut guest, &GuestHello { version: VERSION, boot: 1 }).await.unwrap();
+        let (reader, writer) = tokio::io::split(host);
+        let pipe = Pipe { reader: Box::new(reader), writer: Box::new(writer) };
+        let role = Role::User(IdlePolicy { lifetime_seconds: 1, max_unattended_seconds: 0 });
+        let connection = Connection::greet(pipe, Transport::Link, role, DEADLINE).await.unwrap();
+        assert!(timeout(10 * KEEP_UNUSED, connection.opener.ended()).await.is_err());
+
+        let (connection, handed_over) = (connection.hand_over(), Instant::now());
+        timeout(KEEP_UNUSED, connection.opener.ended()).await.unwrap();
+        assert_eq!(handed_over.elapsed().as_secs(), 1);
     }
 }

@@ -92,7 +92,7 @@ impl Sandbox {
         held.kept = (held.keepers > 0).then(|| opened.connection.lease());
         (held.container, held.host_user) = (opened.container, opened.host_user);
         (held.spec, held.provisions) = (opened.spec.into(), opened.provisions.into());
-        (held.connection, held.opened) = (Some(Arc::new(opened.connection)), Timestamp::now());
+        (held.connection, held.opened) = (Some(opened.connection.hand_over()), Timestamp::now());
         Ok(())
     }
 }

@@ -13,8 +13,8 @@ use super::ledger::{CALM, STORMY};
 use super::{Campaign, exits_with};
 use crate::support::*;
 
-/// What is left running if a tree is not killed whole.
-pub const STRAY: &str = "sleep 7777";
+/// What is left running if a tree is not killed whole. The number of its turn follows.
+pub const STRAY: &str = "sleep 77";
 
 /// Docker 20.10 deadlocks on a container that is paused while an exec is starting in it. So a
 /// pause waits for the other workers to be between operations.
@@ -45,7 +45,8 @@ impl<'a> Worker<'a> {
         let moment = Duration::from_millis(self.random.u64(..400) >> self.random.u8(..5));
         let token = format!("token-{turn}.");
         let append = format!("echo {token} >> tokens");
-        let tree = format!("{append}; trap '' TERM; (setsid {STRAY} &); {STRAY}");
+        let stray = format!("{STRAY}{turn:07}");
+        let tree = format!("{append}; trap '' TERM; (setsid {stray} &); {stray}");
         let staybox = |args: &[&str]| {
             let mut command = fx.staybox(args);
             command.env("STAYBOX_TRANSPORT", transport);
@@ -57,6 +58,19 @@ impl<'a> Worker<'a> {
             let _killed_on_drop = command.start();
             std::thread::sleep(moment);
             Ok(())
+        };
+        // It cannot wait for the end of the campaign, since any stop would hide a stray.
+        let check_tree_is_gone = |tries: u32| {
+            let script = format!(
+                "for _ in $(seq {tries}); do ps | grep -q '[s]{}' || exit 0; sleep 0.1; done; exit 9",
+                &stray[1..]
+            );
+            let outcome = run("-n", &script).outcome();
+            if outcome.code == 9 {
+                ledger.violation(format!("`{stray}` has outlived its command on {task}"));
+                return Ok(());
+            }
+            exits_with(0, &outcome)
         };
 
         let choice = self.random.u8(..120);
@@ -85,17 +99,18 @@ impl<'a> Worker<'a> {
             }
             53..58 => ledger.operation("run into a timeout", task, || {
                 ledger.token(task, &token, false);
-                exits_with(124, &run("--timeout=0.1", &tree).outcome())
+                exits_with(124, &run("--timeout=0.1", &tree).outcome())?;
+                check_tree_is_gone(1)
             }),
             58..68 => ledger.operation("kill -9 a client", task, || {
                 ledger.token(task, &token, false);
-                kill_at_some_moment(run("-n", &tree))
+                kill_at_some_moment(run("-n", &tree)).and_then(|()| check_tree_is_gone(300))
             }),
             68..70 => ledger.operation("run ephemeral", "", || {
                 exits_with(0, &run("--ephemeral", "true").outcome())
             }),
             70..73 => ledger.operation("kill -9 an ephemeral owner", "", || {
-                kill_at_some_moment(run("--ephemeral", STRAY))
+                kill_at_some_moment(run("--ephemeral", &stray))
             }),
             73..79 => ledger.operation("reap", "", || succeeds(&["reap", "--max-age=0"])),
             79..82 => ledger.operation("ls", "", || succeeds(&["ls"])),

@@ -230,15 +230,14 @@ impl Engine for Docker {
             }
             return Ok(Removal::Removed);
         }
-        let conflict = reply.status == StatusCode::CONFLICT;
         match self.phase(container).await? {
             None | Some(Phase::Removing) => Ok(Removal::Gone),
             // All that a forced delete can conflict with is another delete.
-            Some(_) if force && conflict => Ok(Removal::Gone),
+            Some(_) if force && reply.status == StatusCode::CONFLICT => Ok(Removal::Gone),
             Some(Phase::Running | Phase::Paused | Phase::Unsettled) if !force => {
                 Ok(Removal::Refused)
             }
-            Some(_) if conflict => Ok(Removal::Refused),
+            Some(_) if reply.says_state_conflicts() => Ok(Removal::Refused),
             Some(_) => Err(reply.error(&format!("remove {}", container.name))),
         }
     }
@@ -248,7 +247,8 @@ impl Engine for Docker {
             Ok(pipe) => return Ok(Some(pipe)),
             Err(refusal) => refusal,
         };
-        if matches!(refusal.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT)
+        if refusal.status == StatusCode::NOT_FOUND
+            || refusal.says_state_conflicts()
             || self.phase(container).await? != Some(Phase::Running)
         {
             return Ok(None);

@@ -58,7 +58,7 @@ impl Renaming for Docker {
             return Ok(true);
         }
         let gone = matches!(self.phase(container).await?, None | Some(Phase::Removing));
-        if gone || reply.status == StatusCode::CONFLICT || self.find(name).await?.is_some() {
+        if gone || reply.says_name_is_taken() || self.find(name).await?.is_some() {
             return Ok(false);
         }
         Err(reply.error(&format!("rename {}", container.name)))

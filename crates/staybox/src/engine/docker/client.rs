@@ -71,14 +71,19 @@ impl Client {
     pub async fn call(&self, request: Request) -> Result<Reply> {
         self.in_time(async {
             let podman = self.session().await?.podman;
-            for pause in PAUSES_BEFORE_REPEATING {
+            let (mut pauses, mut complaint) = (PAUSES_BEFORE_REPEATING.iter(), Bytes::new());
+            loop {
                 let reply = self.call_once(request.clone()).await?;
                 if !may_have_raced(&request, &reply, podman) {
                     return Ok(reply);
                 }
-                tokio::time::sleep(pause).await;
+                // A purge deletes images one by one, and each may spoil a list of them.
+                if request.lists_images() && reply.body != complaint {
+                    (pauses, complaint) = (PAUSES_BEFORE_REPEATING.iter(), reply.body.clone());
+                }
+                let Some(pause) = pauses.next() else { return Ok(reply) };
+                tokio::time::sleep(*pause).await;
             }
-            self.call_once(request).await
         })
         .await
     }
@@ -213,7 +218,7 @@ fn may_have_raced(request: &Request, reply: &Reply, podman: bool) -> bool {
         // if a container ends or goes in the middle. An upload does if it unmounts one that has stopped.
         Method::GET | Method::PUT if podman => reply.status == StatusCode::INTERNAL_SERVER_ERROR,
         // containerd's store reads all images to list any, or to find one's kin, and fails if one goes.
-        Method::GET if request.target.starts_with("/images/json") => !reply.is_ok(),
+        Method::GET if request.lists_images() => !reply.is_ok(),
         Method::GET | Method::DELETE => reply.says(&["content digest"]),
         _ => false,
     }
@@ -233,6 +238,10 @@ pub(super) struct Request {
 }
 
 impl Request {
+    fn lists_images(&self) -> bool {
+        self.target.starts_with("/images/json")
+    }
+
     fn new(method: Method, target: String) -> Self {
         Self { method, target, headers: Vec::new(), body: Bytes::new() }
     }
@@ -324,6 +333,16 @@ impl Reply {
             let message = self.message().to_lowercase();
             phrases.iter().any(|phrase| message.contains(phrase))
         }
+    }
+
+    /// Whether the container's state was in the way. It may have changed again before a second look.
+    pub fn says_state_conflicts(&self) -> bool {
+        self.status == StatusCode::CONFLICT || self.says(&["state improper"])
+    }
+
+    /// Podman gives 500, and the name's holder may not be visible yet, or any longer.
+    pub fn says_name_is_taken(&self) -> bool {
+        self.status == StatusCode::CONFLICT || self.says(&["already in use", "name is in use"])
     }
 
     pub fn says_container_is_gone(&self) -> bool {

@@ -192,10 +192,7 @@ impl Docker {
         blueprint: &Blueprint<'_>,
         reference: &str,
     ) -> Result<Creation> {
-        // Podman gives 500, and the name's holder may not be visible yet, or any longer.
-        if refusal.status == StatusCode::CONFLICT
-            || refusal.says(&["already in use", "name is in use"])
-        {
+        if refusal.says_name_is_taken() {
             return Ok(Creation::NameTaken);
         }
         if refusal.status == StatusCode::NOT_FOUND

@@ -1,7 +1,5 @@
 //! What a refused start means.
 
-use hyper::StatusCode;
-
 use super::client::Reply;
 use crate::base::error::{Error, Result};
 use crate::engine::Start;
@@ -41,9 +39,9 @@ pub(super) fn shared_cause(refusal: &Reply, action: &str, name: &str) -> Option<
 
 /// `phase` is the container's after the refusal, if it is still there.
 pub(super) fn judge(refusal: &Reply, name: &str, phase: Option<Phase>) -> Result<Start> {
-    let raced = refusal.status == StatusCode::CONFLICT
+    let raced = refusal.says_state_conflicts()
         || refusal.says_container_is_gone()
-        || refusal.says(&["marked for removal", "state improper"]);
+        || refusal.says(&["marked for removal"]);
     let action = format!("start {name}");
     match phase {
         Some(Phase::Running) => Ok(Start::Started),

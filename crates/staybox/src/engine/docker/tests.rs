@@ -11,7 +11,7 @@ use super::client::Reply;
 use super::discovery::Endpoint;
 use super::*;
 use crate::base::notice::Notice;
-use crate::engine::Building;
+use crate::engine::{Building, Renaming};
 use crate::model::container::ENGINE_WENT_DOWN;
 use crate::model::spec::{Limits, Spec};
 
@@ -169,6 +169,22 @@ async fn a_call_is_repeated_if_another_image_went_in_the_middle_of_it() {
 }
 
 #[tokio::test]
+async fn a_list_of_images_is_repeated_for_as_long_as_other_ones_go() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    let engine = Scripted::new(PODMAN, DEADLINE, |_| match CALLS.fetch_add(1, SeqCst) {
+        10 => Answer::Json(200, json!([])),
+        call => {
+            Answer::Json(500, json!({ "message": format!("image {} not known", call.min(11)) }))
+        }
+    });
+    assert!(engine.docker.list_snapshots("task").await.unwrap().is_empty());
+    // The same image each time is no race.
+    let error = engine.docker.list_snapshots("task").await.unwrap_err();
+    assert!(format!("{error:#}").contains("image 11 not known"), "{error:#}");
+    assert_eq!(CALLS.load(SeqCst), 15);
+}
+
+#[tokio::test]
 async fn a_refused_stop_counts_if_the_container_has_been_stopped_and_woken() {
     let engine = Scripted::new(PODMAN, DEADLINE, |request| {
         let state = json!({ "Status": "running", "FinishedAt": "2025-01-01T00:00:00Z" });
@@ -322,4 +338,25 @@ fn a_container_is_broken_only_if_a_fresh_one_might_start() {
     assert!(judge(400, "bind source path does not exist: /x", stopped).is_err());
     assert!(matches!(judge(500, "staybox-network: bad layer", stopped), Ok(Start::Broken(_))));
     assert!(matches!(judge(400, "exec format error", None), Ok(Start::Broken(_))));
+}
+
+#[tokio::test]
+async fn a_refusal_is_a_lost_race_even_if_its_cause_is_over_by_the_next_look() {
+    let engine = Scripted::new(PODMAN, DEADLINE, |request| {
+        let refusal = |message| Answer::Json(500, json!({ "message": message }));
+        let seen =
+            |id, status| Answer::Json(200, json!({ "Id": id, "State": { "Status": status } }));
+        match request {
+            _ if request.contains("/woken/json") => seen("woken", "running"),
+            _ if request.contains("/stopped/json") => seen("stopped", "exited"),
+            _ if request.contains("/rename") => refusal("the name is in use"),
+            _ if request.starts_with("GET") => Answer::Json(404, json!({})),
+            _ => refusal("container state improper"),
+        }
+    });
+    let (docker, with_id) =
+        (&engine.docker, |id: &str| Container { id: id.into(), ..Container::default() });
+    assert!(docker.exec(&with_id("woken"), &["true"]).await.unwrap().is_none());
+    assert_eq!(docker.remove(&with_id("stopped"), false).await.unwrap(), Removal::Refused);
+    assert!(!docker.rename(&with_id("stopped"), "freed").await.unwrap());
 }

@@ -141,8 +141,7 @@ impl Docker {
             self.load_worker_image(&image).await?;
             reply = self.client.call(request).await?;
         }
-        if reply.status == StatusCode::CONFLICT || reply.says(&["already in use", "name is in use"])
-        {
+        if reply.says_name_is_taken() {
             return Ok(None);
         }
         let created: Value = reply.json("create a worker").map_err(with_space_hint)?;

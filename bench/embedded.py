@@ -97,6 +97,9 @@ def embedded_peers() -> list[Row]:
             "`crun run`": partial(spawn, *crun),
             "`bwrap`": partial(spawn, "bwrap", "--unshare-all", *mounts, *TRUE),
         }
+        if podman := os.environ.get("BENCH_PODMAN", "").splitlines():
+            podman_run = (*podman, "run", "--rm", "--network=none", peers.IMAGE, *TRUE)
+            contenders["rootless `podman run`"] = partial(spawn, *podman_run)
         os.sync()
         work = "embedded: an ephemeral sandbox, beside bare runtimes"
         return [replace(faster(work, interleave(30, contenders), "`crun run`", 1), target="")]

@@ -15,6 +15,13 @@ fn fits(pattern: &str, text: &str) -> bool {
     (0..=text.len()).filter_map(|at| text.get(at..)).any(|end| fits(rest, end))
 }
 
+/// What work on snapshots prints once it has taken a while, as any may on a busy machine.
+fn is_progress(line: &str) -> bool {
+    ["waiting for other work…", "saving the …: … s", "restoring the …: … s", "comparing: … s"]
+        .iter()
+        .any(|pattern| fits(pattern, line))
+}
+
 /// Types them one after another, in a repository.
 fn follow(fx: &Fixture, page: &str) {
     fx.repository("app");
@@ -25,6 +32,7 @@ fn follow(fx: &Fixture, page: &str) {
         let mut shell = fx.command("bash");
         shell.args(["-c", &format!("exec 2>&1; {command}")]);
         let printed = shell.env("PATH", &path).current_dir(fx.home().join("app")).succeeds();
+        let printed = printed.lines().filter(|it| !is_progress(it)).collect::<Vec<_>>().join("\n");
         assert!(fits(shown, &printed), "$ {command}\n{printed}\nbut the page has:\n{shown}");
     }
 }

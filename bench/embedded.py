@@ -98,7 +98,9 @@ def embedded_peers() -> list[Row]:
             "`bwrap`": partial(spawn, "bwrap", "--unshare-all", *mounts, *TRUE),
         }
         if podman := os.environ.get("BENCH_PODMAN", "").splitlines():
-            podman_run = (*podman, "run", "--rm", "--network=none", peers.IMAGE, *TRUE)
+            # runc cannot mount our cgroups, which lie outside those of Podman's rig.
+            bare = ("--network=none", "--tmpfs=/sys/fs/cgroup:notmpcopyup")
+            podman_run = (*podman, "run", "--rm", *bare, peers.IMAGE, *TRUE)
             contenders["rootless `podman run`"] = partial(spawn, *podman_run)
         os.sync()
         work = "embedded: an ephemeral sandbox, beside bare runtimes"
